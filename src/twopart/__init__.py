@@ -1,0 +1,49 @@
+"""Bayesian two-part models for outcomes with many exact zeros."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `twopart --help` does not wait for Numba and pandas.
+_HOMES = {
+    "DataError": "errors",
+    "FormulaError": "errors",
+    "LimitError": "errors",
+    "ModelError": "errors",
+    "TwopartError": "errors",
+    "TwopartWarning": "errors",
+    "read_table": "tables",
+    "distribution": "families",
+    "Estimate": "results",
+    "Fit": "results",
+    "exceeds": "results",
+    "load": "results",
+    "quantile": "results",
+    "Model": "model",
+    "trial_model": "analyses.trials",
+    "analyse_trial": "analyses.trials",
+    "experiment": "analyses.experiments",
+    "power": "analyses.experiments",
+    "compare": "analyses.comparison",
+    "cross_validate": "analyses.comparison",
+    "prior_sensitivity": "analyses.studies",
+    "simulation_study": "analyses.studies",
+}
+_MODULES = ("datasets", "plots", "priors")
+__all__ = [*_HOMES, *_MODULES]
+
+if TYPE_CHECKING:
+    pass
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"twopart.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"twopart.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'twopart' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

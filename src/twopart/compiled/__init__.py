@@ -1,0 +1,1 @@
+"""What every compiled kernel is built from: vector lanes, maths on them, a cache, threads."""

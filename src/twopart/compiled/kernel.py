@@ -1,0 +1,180 @@
+"""Compiling kernels once, keeping them on disk, and calling them by address.
+
+A kernel is a C-callable function of pointers and numbers. It holds no interpreter lock, and
+another kernel can be handed its address as plain data, so no combination needs compiling anew.
+"""
+
+import ctypes
+import hashlib
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache, cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import platformdirs
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+DOUBLES = types.CPointer(types.float64)
+INTEGERS = types.CPointer(types.int64)
+INDICES = types.CPointer(types.int32)
+DOUBLE, INTEGER = types.float64, types.int64
+
+_PACKAGE = Path(__file__).parent.parent
+_USERS = ("families", "posterior.density", "sampling", "results")
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_kernels: list["Kernel"] = []
+_compiling = threading.RLock()
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function for kernels to call."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A small function that is merged into the kernels that call it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(**options, **_OPTIONS)(function)
+
+
+@cache
+def _cache_folder(source_folder: Path) -> Path:
+    # Numba notices edits to a kernel's own file only. A kernel may call what is in its own
+    # folder and in this one, so the compiled sources of both name the folder.
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {_PACKAGE}".encode())
+    shared = sorted(Path(__file__).parent.glob("*.py"))
+    for path in [*shared, *sorted(source_folder.rglob("*.py"))]:
+        source = path.read_bytes()
+        if path in shared or b"compiled.lanes" in source:
+            digest.update(source)
+    root = os.environ.get("TWOPART_CACHE") or platformdirs.user_cache_dir("twopart")
+    return Path(root, f"{source_folder.name}-{digest.hexdigest()[:16]}")
+
+
+class Kernel:
+    """A compiled function. Arrays passed to it become pointers, which it does not check."""
+
+    def __init__(self, function: Callable[..., Any], signature: Any) -> None:
+        self._function, self._signature = function, signature
+        self._dtypes = [
+            np.dtype(kind.dtype.name) if isinstance(kind, types.CPointer) else None
+            for kind in signature.args
+        ]
+        _kernels.append(self)
+
+    @property
+    def _folder(self) -> Path:
+        source = Path(inspect.getfile(self._function))
+        return _cache_folder(_PACKAGE / source.relative_to(_PACKAGE).parts[0])
+
+    @property
+    def _stamp(self) -> Path:
+        return self._folder / f"{self._function.__qualname__}.{self._function.__module__}"
+
+    @cached_property
+    def _compiled(self) -> Any:
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(self._folder)
+        try:
+            compiled = numba.cfunc(self._signature, cache=True, **_OPTIONS)(self._function)
+        finally:
+            numba.config.CACHE_DIR = usual
+        if os.access(self._folder, os.W_OK):
+            self._stamp.touch()
+        return compiled
+
+    @cached_property
+    def address(self) -> int:
+        with _compiling:
+            if "_compiled" not in vars(self) and not self._stamp.exists():
+                compile_all()
+            return int(self._compiled.address)
+
+    @cached_property
+    def _entry(self) -> Any:
+        plain = {DOUBLE: ctypes.c_double, INTEGER: ctypes.c_int64, types.void: None}
+        kinds = (self._signature.return_type, *self._signature.args)
+        prototype = ctypes.CFUNCTYPE(*(plain.get(kind, ctypes.c_void_p) for kind in kinds))
+        return prototype(self.address)
+
+    def __call__(self, *arguments: Any) -> Any:
+        passed = list(arguments)
+        for position, (dtype, value) in enumerate(zip(self._dtypes, arguments, strict=True)):
+            if dtype is not None:
+                if value.dtype != dtype or not value.flags.c_contiguous:
+                    raise TypeError(f"argument {position} must be a contiguous {dtype} array")
+                passed[position] = value.ctypes.data
+        return self._entry(*passed)
+
+
+def kernel(signature: Any) -> Callable[[Callable[..., Any]], Kernel]:
+    return lambda function: Kernel(function, signature)
+
+
+def compile_all() -> None:
+    """Compile whatever is not yet on disk, so that users wait once and not at each new family."""
+    for name in _USERS:
+        if Path(_PACKAGE, *name.split(".")[:1], "__init__.py").exists():
+            try:
+                import_module(f"twopart.{name}")
+            except ImportError:  # TEMPORARY, while folders are being filled
+                continue
+    with _compiling:
+        missing = [k for k in _kernels if "_compiled" not in vars(k) and not k._stamp.exists()]
+        if missing:
+            print(
+                "twopart: compiling the sampler for this machine. "
+                "This happens once and takes about half a minute.",
+                file=sys.stderr,
+                flush=True,
+            )
+        for each in missing:
+            each._compiled  # noqa: B018
+
+
+def _machine_type(context: Any, kind: Any) -> Any:
+    return ir.VoidType() if kind == types.void else context.get_value_type(kind)
+
+
+def caller(signature: Any) -> Any:
+    """A function `call(address, (arguments…))` that kernels use to call a kernel of this kind."""
+
+    @intrinsic
+    def call(_: Any, address: Any, arguments: Any) -> Any:
+        def emit(context: Any, builder: Any, __: Any, values: Any) -> Any:
+            result, *given = (
+                _machine_type(context, kind) for kind in (signature.return_type, *signature.args)
+            )
+            function = builder.inttoptr(values[0], ir.FunctionType(result, given).as_pointer())
+            passed = [builder.extract_value(values[1], i) for i in range(len(given))]
+            return builder.call(function, passed)
+
+        return signature.return_type(INTEGER, types.Tuple(signature.args)), emit
+
+    return call
+
+
+@intrinsic
+def pointer_to(_: Any, address: Any, element: Any) -> Any:
+    """An address that was stored as an integer, as a pointer to elements like `np.float64`."""
+    kind = types.CPointer(element.instance_type)
+
+    def emit(context: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(kind))
+
+    return kind(INTEGER, element), emit
+
+
+def aligned_zeros(count: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    spare = np.zeros(count + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + count]

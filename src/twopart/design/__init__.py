@@ -1,0 +1,1 @@
+"""From formulas and a table to matrices."""

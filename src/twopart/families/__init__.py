@@ -1,0 +1,1 @@
+"""Gates, bodies and links."""

@@ -1,0 +1,11 @@
+"""Stated limits. Past one, a job is refused before its memory is taken."""
+
+FORMULA_CHARACTERS = 20_000
+FORMULA_TERMS = 2_000
+COLUMNS_PER_PART = 2_000
+FACTOR_LEVELS = 2_000
+GROUP_LEVELS = 200_000
+CORRELATED_EFFECTS = 12
+CHAINS = 64
+DRAWS = 1_000_000  # over all chains
+STORED_VALUES = 2_000_000_000  # draws × (parameters + group effects)

@@ -1,0 +1,1 @@
+"""From a design, a family and priors to a compiled log density."""
