@@ -1,0 +1,113 @@
+"""Whether a sample can be trusted, and what to do if not."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from twopart.posterior.draws import Draws, SamplerRecord
+from twopart.results.mixing import FEWEST_DRAWS, bulk_ess_and_rhat
+
+__all__ = ["Diagnostics", "bulk_ess_and_rhat", "diagnose"]
+
+RHAT_LIMIT = 1.01
+ESS_LIMIT = 400
+
+
+def effect_rhat_limit(count: int) -> float:
+    """The largest of many R-hats passes 1.01 by chance; it grows with the log of their number."""
+    return RHAT_LIMIT + 0.003 * math.log10(max(count, 100) / 100)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics:
+    """`ess` (bulk) and `rhat` follow `names`; group effects have theirs by effect name."""
+
+    divergences: int
+    names: tuple[str, ...]
+    ess: np.ndarray
+    rhat: np.ndarray
+    effect_ess: dict[str, np.ndarray] = field(default_factory=dict)
+    effect_rhat: dict[str, np.ndarray] = field(default_factory=dict)
+    messages: tuple[str, ...] = ()  # one for each problem, with its remedy
+
+    @property
+    def min_ess(self) -> float:
+        return float(np.concatenate([self.ess, *self.effect_ess.values()]).min(initial=np.inf))
+
+    @property
+    def max_rhat(self) -> float:
+        return float(np.concatenate([self.rhat, *self.effect_rhat.values()]).max(initial=0.0))
+
+    @property
+    def ok(self) -> bool:
+        return not self.messages
+
+    def __repr__(self) -> str:
+        verdict = "Sampling is sound" if self.ok else "This fit cannot be trusted"
+        figures = (
+            f"{verdict}: {self.divergences} divergences, smallest bulk ESS {self.min_ess:,.0f}, "
+            f"largest R-hat {self.max_rhat:.3f}."
+        )
+        return "\n".join([figures, *self.messages])
+
+
+def _problems(
+    names: list[str], ess: np.ndarray, rhat: np.ndarray, limits: np.ndarray, draws: int
+) -> list[str]:
+    if draws < FEWEST_DRAWS:
+        return [f"{draws} draws a chain are too few to check. Fit again with draws=1000."]
+    if np.isnan(ess).any():
+        return [
+            f"The draws of {names[np.isnan(ess).argmax()]} never move or are not finite. "
+            "Simplify the model, or give that parameter a tighter prior."
+        ]
+    problems = []
+    if (rhat >= limits).any():
+        worst = (rhat - limits).argmax()
+        problems.append(
+            f"The chains disagree on {names[worst]}: R-hat is {rhat[worst]:.3f} and should be "
+            f"under {limits[worst]:.4g}. Fit again with draws={max(4 * draws, 1000)}; if that "
+            "does not help, simplify the model or tighten its priors."
+        )
+    if (ess <= ESS_LIMIT).any():
+        worst = ess.argmin()
+        enough = 1000 * math.ceil(1.5 * draws * ESS_LIMIT / ess[worst] / 1000)
+        problems.append(
+            f"The effective sample size of {names[worst]} is {ess[worst]:.0f} and should be over "
+            f"{ESS_LIMIT}, so intervals are imprecise. Fit again with draws={enough}."
+        )
+    return problems
+
+
+def diagnose(sample: Draws, record: SamplerRecord) -> Diagnostics:
+    ess, rhat = bulk_ess_and_rhat(sample.values)
+    effect_ess, effect_rhat = {}, {}
+    for name, values in sample.effects.items():
+        effect_ess[name], effect_rhat[name] = bulk_ess_and_rhat(values)
+
+    # Each group effect is judged by its worst level.
+    limit = effect_rhat_limit(sum(map(len, effect_ess.values())))
+    messages = _problems(
+        [*sample.names, *(f"an effect in {name}" for name in sample.effects)],
+        np.append(ess, [each.min() for each in effect_ess.values()]),
+        np.append(rhat, [each.max() for each in effect_rhat.values()]),
+        np.append(np.full(len(ess), RHAT_LIMIT), [limit] * len(effect_ess)),
+        sample.values.shape[2],
+    )
+    divergences = int(record.divergent.sum())
+    if divergences:
+        messages.insert(
+            0,
+            f"{divergences} of the sampler's paths diverged, so part of the posterior may be "
+            "missing. Tighten the priors, above all on group sds, or drop terms that the data "
+            "say little about.",
+        )
+    if messages and record.saturated:
+        messages.append(
+            f"{record.saturated} paths were cut off at their greatest length. Look for "
+            "predictors that nearly repeat one another."
+        )
+    return Diagnostics(
+        divergences, sample.names, ess, rhat, effect_ess, effect_rhat, tuple(messages)
+    )
