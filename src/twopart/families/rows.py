@@ -30,7 +30,10 @@ VARYING, CONSTANT, CONSTANT_NO_SLOPES = range(3)
 ROW_SIGNATURE = DOUBLE(DOUBLES, DOUBLES, INTEGER, INTEGER)
 call_rows = caller(ROW_SIGNATURE)
 
-_row: Any = None  # stands for the row function in `_sweep`
+# These stand for what `row_kernel` puts in their place in `_sweep`.
+_row: Any = None
+_prepare: Any = None
+_DISPERSED = True
 
 
 @inline
@@ -44,29 +47,45 @@ def write_row(data: Pointer, buffer: Pointer, i: int, result: tuple[Lanes, Lanes
 
 def _sweep(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
     summed = spread(0.0)
-    constant = load(buffer, CHUNK)
+    constant = _prepare(load(buffer, CHUNK))
     if mode == CONSTANT_NO_SLOPES:
         for i in range(0, count, WIDTH):
             result = _row(load(data, FIRST + i), load(data, SECOND + i), load(buffer, i), constant)
             summed += load(data, WEIGHT + i) * result[0]
-    elif mode == CONSTANT:
+    elif mode == CONSTANT or not _DISPERSED:
         for i in range(0, count, WIDTH):
             result = _row(load(data, FIRST + i), load(data, SECOND + i), load(buffer, i), constant)
             summed += write_row(data, buffer, i, result)
     else:
         for i in range(0, count, WIDTH):
-            own = load(buffer, CHUNK + i)
+            own = _prepare(load(buffer, CHUNK + i))
             result = _row(load(data, FIRST + i), load(data, SECOND + i), load(buffer, i), own)
             summed += write_row(data, buffer, i, result)
     return total(summed)
 
 
-def row_kernel(row: Callable[..., tuple[Lanes, Lanes, Lanes]]) -> Kernel:
-    """Compile `row(first, second, predictor, log_dispersion) -> (log density, d/d, d/d)`."""
+@inline
+def _unused(log_dispersion: Lanes) -> Lanes:
+    return log_dispersion
+
+
+def specialise(template: Any, named_after: Callable[..., Any], **names: Any) -> Kernel:
+    """A kernel of `ROW_SIGNATURE`: the template, with some of its global names replaced."""
     # A closure would not be cached on disk; a copy of the function with its own globals is.
-    sweep = FunctionType(_sweep.__code__, {**globals(), "_row": inline(row)})
-    sweep.__qualname__ = f"{row.__module__.rpartition('.')[2]}{row.__name__}"
-    return Kernel(sweep, ROW_SIGNATURE)
+    copy = FunctionType(template.__code__, {**template.__globals__, **names})
+    copy.__qualname__ = f"{named_after.__module__.rpartition('.')[2]}{named_after.__name__}"
+    return Kernel(copy, ROW_SIGNATURE)
+
+
+def row_kernel(prepare: Any = _unused) -> Callable[[Callable[..., Any]], Kernel]:
+    """Compile `row(first, second, predictor, prepared) -> (log density, d/d, d/d)`.
+
+    `prepared` is `prepare(log_dispersion)`: the work that depends on the dispersion alone. The
+    derivatives are by the predictor and by the log dispersion.
+    """
+    return lambda row: specialise(
+        _sweep, row, _row=inline(row), _prepare=prepare, _DISPERSED=prepare is not _unused
+    )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,115 @@
+"""The gamma law with mean `level` and a `shape`."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from twopart.compiled.elementary import exp, log
+from twopart.compiled.lanes import Lanes, any_lane, spread, sqrt, where
+from twopart.families.arrays import elementwise
+from twopart.families.body import Array, Body
+from twopart.families.inversion import (
+    LEAST_SHAPE,
+    MOST_SHAPE,
+    MOST_STEPS,
+    MOST_TERMS,
+    halley_step,
+    solved,
+)
+from twopart.families.rows import row_kernel
+from twopart.families.special import (
+    HALF_LOG_TAU,
+    LARGE,
+    exp_excess,
+    larger,
+    prepare_shape,
+    rough_normal_quantile,
+    stirling,
+)
+
+
+@row_kernel(prepare_shape)
+def _row(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    shape, log_shape, remainder, remainder_slope = prepared
+    excess = y * exp(-log_level) - 1.0
+    deviance = excess - (log_y - log_level)
+    if any_lane(shape > LARGE):
+        # The gap is the spread among pooled rows; for a single row it is rounding alone.
+        gap = log(y) - log_y
+        gap = where(abs(gap) <= 1e-15 * abs(log_y), 0.0, gap)
+        deviance = where(shape > LARGE, exp_excess(log_y - log_level + gap) + gap, deviance)
+    misfit = shape * deviance
+    return 0.5 * log_shape - remainder - misfit, shape * excess, 0.5 - remainder_slope - misfit
+
+
+@elementwise
+def _quantile(lower: Lanes, upper: Lanes, shape: Lanes, _: Lanes) -> Lanes:
+    """At scale 1, by solving for log x with the lower tail's power series."""
+    log_lower, log_shape = log(lower), log(shape)
+    log_factorial = (shape + 0.5) * log_shape - shape + HALF_LOG_TAU + stirling(shape, log_shape)[0]
+    floor = (log_lower + log_factorial) / shape
+    ninth = 1.0 / (9.0 * shape)
+    cube_root = 1.0 - ninth + rough_normal_quantile(log_lower, log(upper)) * sqrt(ninth)
+    point = larger(log_shape + 3.0 * log(larger(cube_root, 0.0)), floor)
+    root = spread(math.nan)
+    for _step in range(MOST_STEPS):
+        x = exp(point)
+        term, series = spread(1.0), spread(1.0)
+        for n in range(1, MOST_TERMS, 2):
+            odd = term * (x / (shape + n))
+            term = odd * (x / (shape + (n + 1)))
+            series += odd + term
+            if not any_lane(term > 1e-16 * series):
+                break
+        miss = shape * point - x - log_factorial + log(series) - log_lower
+        step, close = halley_step(miss, shape / series, shape - x)
+        point = larger(point - step, floor)
+        root = where(root == root, root, where(close, point, math.nan))
+        if not any_lane(where(root == root, 0.0, 1.0) > 0.0):
+            break
+    return exp(root)
+
+
+def _scipy_quantile(lower: Array, upper: Array, shape: Array) -> Array:
+    result = np.empty_like(lower)
+    low = lower < upper
+    result[low] = special.gammaincinv(shape[low], lower[low])
+    result[~low] = special.gammainccinv(shape[~low], upper[~low])
+    return result
+
+
+def standard_quantile(lower: Array, upper: Array, shape: Array) -> Array:
+    suits = (shape > LEAST_SHAPE) & (shape < MOST_SHAPE) & (upper > 1e-4)
+    return solved(_quantile, suits, _scipy_quantile, lower, upper, shape)
+
+
+class Gamma(Body):
+    name = "gamma"
+    dispersion_name = "shape"
+    kernel = _row
+    poolable = True
+    information_power = 1.0
+
+    @staticmethod
+    def statistics(y: Array) -> tuple[Array, Array]:
+        return y, np.log(y)
+
+    @staticmethod
+    def outcome_term(y: Array) -> Array:
+        return -np.log(y) - HALF_LOG_TAU
+
+    def cdf(self, y: Array) -> Array:
+        return special.gammainc(self.dispersion, y / self.level * self.dispersion)
+
+    def sf(self, y: Array) -> Array:
+        return special.gammaincc(self.dispersion, y / self.level * self.dispersion)
+
+    def ppf(self, lower: Array, upper: Array) -> Array:
+        return standard_quantile(lower, upper, self.dispersion) / self.dispersion * self.level
+
+    def var(self) -> Array:
+        return self.level**2 / self.dispersion
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        return rng.standard_gamma(self.dispersion, shape) / self.dispersion * self.level

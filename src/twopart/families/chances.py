@@ -1,0 +1,86 @@
+"""The compiled side of a gate: for each link, a Bernoulli kernel and a zero-inflation mixer."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from twopart.compiled.elementary import exp, log, log1p_small
+from twopart.compiled.kernel import Kernel, inline
+from twopart.compiled.lanes import WIDTH, Lanes, Pointer, load, spread, store, total, where
+from twopart.families.rows import CHUNK, PREDICTORS, SLOPES, VALUE, WEIGHT, row_kernel, specialise
+from twopart.families.special import HALF_LOG_TAU, log_any, logistic, mills_ratio, smaller
+
+# log p, log(1 − p), and the derivative of each by the predictor.
+Chances = tuple[Lanes, Lanes, Lanes, Lanes]
+
+_chances: Any = None  # stands for the link's function in `_mix`
+
+
+def _logit(x: Lanes) -> Chances:
+    p, q, log_p, log_q = logistic(x)
+    return log_p, log_q, q, -p
+
+
+def _probit(x: Lanes) -> Chances:
+    log_density, ratio = -0.5 * x * x - HALF_LOG_TAU, mills_ratio(abs(x))
+    density = exp(log_density)
+    tail = density * ratio
+    log_tail, tail_slope = log_density + log(ratio), 1.0 / ratio
+    log_rest, rest_slope = log1p_small(-tail), density / (1.0 - tail)
+    up = x > 0.0
+    return (
+        where(up, log_rest, log_tail),
+        where(up, log_tail, log_rest),
+        where(up, rest_slope, tail_slope),
+        -where(up, tail_slope, rest_slope),
+    )
+
+
+def _cloglog(x: Lanes) -> Chances:
+    rate = exp(x)
+    log_p, slope = log_any(rate, x)
+    return log_p, -rate, slope, -smaller(rate, 1e300)
+
+
+def _mix(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
+    """Turn the body's log chance of a zero into that of any zero, structural or not."""
+    summed = spread(0.0)
+    for i in range(0, count, WIDTH):
+        log_p, log_q, p_slope, q_slope = _chances(load(buffer, PREDICTORS + 2 * CHUNK + i))
+        through_body = log_q + load(buffer, VALUE + i)
+        lead = where(through_body == log_p, 0.0, through_body - log_p)
+        body_share, gate_share, log_body_share, log_gate_share = logistic(lead)
+        value = where(lead > 0.0, through_body - log_body_share, log_p - log_gate_share)
+        for at in (SLOPES + i, SLOPES + CHUNK + i):
+            store(buffer, at, where(body_share == 0.0, 0.0, body_share * load(buffer, at)))
+        weight = load(data, WEIGHT + i)
+        gate_slope = gate_share * p_slope + body_share * q_slope
+        store(buffer, SLOPES + 2 * CHUNK + i, weight * gate_slope)
+        store(buffer, VALUE + i, value)
+        summed += weight * value
+    return total(summed)
+
+
+class GateKernels(NamedTuple):
+    bernoulli: Kernel
+    mixer: Kernel
+
+
+def _kernels(link: Callable[[Lanes], Chances]) -> GateKernels:
+    chances = inline(link)
+
+    def bernoulli(share: Lanes, _: Lanes, predictor: Lanes, __: Lanes) -> tuple[Lanes, ...]:
+        log_p, log_q, p_slope, q_slope = chances(predictor)
+        rest = 1.0 - share
+        # An event that cannot happen costs nothing where it did not.
+        value = where(share == 0.0, 0.0, share * log_p) + where(rest == 0.0, 0.0, rest * log_q)
+        return value, share * p_slope + rest * q_slope, spread(0.0)
+
+    bernoulli.__name__ = f"{link.__name__}_bernoulli"
+    return GateKernels(row_kernel()(bernoulli), specialise(_mix, link, _chances=chances))
+
+
+GATE_KERNELS = {
+    "logit": _kernels(_logit),
+    "probit": _kernels(_probit),
+    "cloglog": _kernels(_cloglog),
+}

@@ -1,0 +1,100 @@
+"""Links, and a part's values seen from both sides of its link."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+Map = Callable[[Any], Any]
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    apply: Map = field(repr=False)
+    inverse: Map = field(repr=False)
+    # 1 − inverse(predictor), without the rounding of that subtraction.
+    complement: Map | None = field(default=None, repr=False)
+
+
+def _logit_inverse(predictor: ArrayLike) -> Any:
+    return _falling_logistic(np.negative(predictor, dtype=float), reuse=True)
+
+
+def _falling_logistic(predictor: Any, reuse: bool = False) -> Any:
+    # NumPy's vectorised exp, in place, is several times faster than SciPy's expit.
+    with np.errstate(over="ignore"):
+        result = np.asarray(np.exp(predictor, out=np.asarray(predictor) if reuse else None))
+    result += 1.0
+    return np.reciprocal(result, out=result)[()]
+
+
+def _probit_complement(predictor: ArrayLike) -> Any:
+    return special.ndtr(np.negative(predictor))
+
+
+@np.errstate(divide="ignore")
+def _cloglog(chance: ArrayLike) -> Any:
+    return np.log(-np.log1p(np.negative(chance)))
+
+
+def _cloglog_inverse(predictor: ArrayLike) -> Any:
+    return -np.expm1(-_exp(predictor))
+
+
+def _cloglog_complement(predictor: ArrayLike) -> Any:
+    return np.exp(-_exp(predictor))
+
+
+@np.errstate(over="ignore")
+def _exp(predictor: ArrayLike) -> Any:
+    return np.exp(predictor)
+
+
+def _same(values: ArrayLike) -> Any:
+    return np.asarray(values, dtype=float)[()]
+
+
+LINKS = {
+    link.name: link
+    for link in (
+        Link("logit", special.logit, _logit_inverse, _falling_logistic),
+        Link("probit", special.ndtri, special.ndtr, _probit_complement),
+        Link("cloglog", _cloglog, _cloglog_inverse, _cloglog_complement),
+        Link("log", np.log, _exp),
+        Link("identity", _same, _same),
+    )
+}
+
+
+class Setting:
+    """A part's values, given as such or as predictors. The other forms are computed on demand."""
+
+    def __init__(self, link: Link, given: ArrayLike, *, linked: bool) -> None:
+        self.link, self.given, self._linked = link, np.asarray(given, dtype=float), linked
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        return self.link.inverse(self.given) if self._linked else self.given
+
+    @cached_property
+    def predictor(self) -> np.ndarray:
+        return self.given if self._linked else self.link.apply(self.given)
+
+    @cached_property
+    def complement(self) -> np.ndarray:
+        if self._linked and self.link.complement:
+            return self.link.complement(self.given)
+        return 1.0 - self.value
+
+    def at(self, mask: np.ndarray) -> "Setting":
+        return Setting(self.link, picked(self.given, mask), linked=self._linked)
+
+
+def picked(values: ArrayLike, mask: np.ndarray) -> np.ndarray:
+    """The values, broadcast to the mask, where it is true."""
+    return np.broadcast_to(values, mask.shape)[mask]
