@@ -1,0 +1,1 @@
+"""twopart against nutpie, CmdStan, JAGS and brms. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""Trials, experiments, checks, comparisons and studies: what is built from fits."""
