@@ -1,7 +1,7 @@
 """What a body has to provide."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,14 @@ from twopart.compiled.kernel import Kernel
 from twopart.families.links import Setting
 
 Array = Any  # an array, or a number that broadcasts like one
+
+
+class Moments(NamedTuple):
+    """Of the outcomes that the body gives."""
+
+    mean: float
+    variance: float
+    log_variance: float  # the variance of log y
 
 
 class Body(ABC):
@@ -53,6 +61,11 @@ class Body(ABC):
     @abstractmethod
     def outcome_term(y: Array) -> Array:
         """The part of the log density that the kernel leaves out."""
+
+    @staticmethod
+    def rough_dispersion(moments: Moments) -> float:
+        """Where the default prior is centred."""
+        return 1.0
 
     @abstractmethod
     def cdf(self, y: Array) -> Array:

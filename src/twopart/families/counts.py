@@ -57,12 +57,6 @@ def first_reaching(
     return enough
 
 
-def log_factorial_excess(y: np.ndarray) -> np.ndarray:
-    """log y! − (y log y − y), for y ≥ 1."""
-    series = 0.5 * np.log(y) + HALF_LOG_TAU + (1 / 12 - (1 / 360 - 1 / 1260 / y**2) / y**2) / y
-    return np.where(y < 100, special.gammaln(y + 1) - y * np.log(y) + y, series)
-
-
 class CountBody(Body):
     """A Poisson law whose rate may itself be drawn. `kernel` is the law with its zeros."""
 
@@ -70,6 +64,12 @@ class CountBody(Body):
     gates = ("hurdle", "zero_inflated")
     level_meaning = "mean before truncation"
     truncated_kernel: ClassVar[Kernel]
+
+    @staticmethod
+    def outcome_term(y: Array) -> Array:
+        """y log y − y − log y!, for y ≥ 1."""
+        series = 0.5 * np.log(y) + HALF_LOG_TAU + (1 / 12 - (1 / 360 - 1 / 1260 / y**2) / y**2) / y
+        return -np.where(y < 100, special.gammaln(y + 1) - y * np.log(y) + y, series)
 
     @cached_property
     def level(self) -> Array:

@@ -8,7 +8,7 @@ from scipy import special
 from twopart.compiled.elementary import exp, log
 from twopart.compiled.lanes import Lanes, any_lane, spread, sqrt, where
 from twopart.families.arrays import elementwise
-from twopart.families.body import Array, Body
+from twopart.families.body import Array, Body, Moments
 from twopart.families.inversion import (
     LEAST_SHAPE,
     MOST_SHAPE,
@@ -98,6 +98,10 @@ class Gamma(Body):
     @staticmethod
     def outcome_term(y: Array) -> Array:
         return -np.log(y) - HALF_LOG_TAU
+
+    @staticmethod
+    def rough_dispersion(moments: Moments) -> float:
+        return moments.mean**2 / moments.variance
 
     def cdf(self, y: Array) -> Array:
         return special.gammainc(self.dispersion, y / self.level * self.dispersion)

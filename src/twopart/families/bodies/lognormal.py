@@ -6,7 +6,7 @@ from scipy import special
 from twopart.compiled.elementary import exp
 from twopart.compiled.kernel import inline
 from twopart.compiled.lanes import Lanes
-from twopart.families.body import Array, Body
+from twopart.families.body import Array, Body, Moments
 from twopart.families.rows import row_kernel
 from twopart.families.special import HALF_LOG_TAU
 
@@ -38,6 +38,10 @@ class Lognormal(Body):
     @staticmethod
     def outcome_term(y: Array) -> Array:
         return -np.log(y) - HALF_LOG_TAU
+
+    @staticmethod
+    def rough_dispersion(moments: Moments) -> float:
+        return moments.log_variance**0.5
 
     def cdf(self, y: Array) -> Array:
         return special.ndtr((np.log(y) - self.log_level) / self.dispersion)

@@ -1,0 +1,78 @@
+"""The negative binomial law with mean `level` and variance level + level² / shape."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from twopart.compiled.elementary import log1p
+from twopart.compiled.kernel import inline
+from twopart.compiled.lanes import Lanes, any_lane, where
+from twopart.families.body import Array
+from twopart.families.counts import CountBody
+from twopart.families.rows import row_kernel
+from twopart.families.special import log_any, logistic, prepare_shape, stirling
+
+
+@inline
+def _plain(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    """The row's three results, then −log P(0) and its derivative by the log level."""
+    shape, log_shape, remainder, remainder_slope = prepared
+    p, q, _, log_q = logistic(log_level - log_shape)
+    zero_rate, slope = -shape * log_q, y * q - shape * p
+    value, by_shape = -zero_rate, -zero_rate - slope
+    if any_lane(y > 0.0):
+        grown, share = log1p(y / shape), 1.0 / (shape + y)
+        own, own_slope = stirling(shape + y, log_shape + grown)
+        value += (shape - 0.5) * grown + (own - remainder)
+        value += y * (grown + log_q + log_level - log_y)
+        by_shape += shape * grown + (0.5 * y + shape * own_slope) * share - remainder_slope
+    return value, slope, by_shape, zero_rate, shape * p
+
+
+@row_kernel(prepare_shape)
+def _row(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    return _plain(y, log_y, log_level, prepared)[:3]
+
+
+@row_kernel(prepare_shape)
+def _truncated(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    value, slope, by_shape, zero_rate, rate_slope = _plain(y, log_y, log_level, prepared)
+    log_positive, pull = log_any(zero_rate, log_level)
+    share = where(zero_rate < 1e-290, 1.0, rate_slope / zero_rate)
+    return value - log_positive, slope - pull * share, by_shape - pull * (1.0 - share)
+
+
+class NegativeBinomial(CountBody):
+    name = "negbinomial"
+    dispersion_name = "shape"
+    kernel = _row
+    truncated_kernel = _truncated
+
+    @staticmethod
+    def statistics(y: Array) -> tuple[Array, Array]:
+        return y, np.log(np.maximum(y, 1.0))
+
+    @cached_property
+    def zero_rate(self) -> Array:
+        return self.dispersion * np.log1p(self.overdispersion)
+
+    @cached_property
+    def overdispersion(self) -> Array:
+        return np.clip(self.level / self.dispersion, 1e-300, 1e300)
+
+    def plain_tail(self, y: np.ndarray, upper: bool) -> np.ndarray:
+        # The incomplete beta function loses an argument near 1, so it gets the smaller one.
+        ratio = self.overdispersion
+        small = ratio < 1.0
+        a, b = np.where(small, y + 1.0, self.dispersion), np.where(small, self.dispersion, y + 1.0)
+        a, b, x = np.broadcast_arrays(a, b, np.minimum(ratio, 1.0) / (1.0 + ratio))
+        tail = special.betainc(a, b, x)
+        result = np.array(np.where(small == upper, tail, 1.0 - tail))
+        coarse = (small != upper) & (result < 1e-3)
+        result[coarse] = special.betaincc(a[coarse], b[coarse], x[coarse])
+        return result
+
+    def rate_after_first(self, rng: np.random.Generator, waited: np.ndarray) -> np.ndarray:
+        scale = np.expm1((self.zero_rate - waited) / self.dispersion)
+        return rng.standard_gamma(self.dispersion + 1.0, np.shape(waited)) * scale
