@@ -14,6 +14,18 @@ class Dense:
     names: tuple[str, ...]
     values: np.ndarray  # (rows, columns), Fortran order
 
+    def dense(self) -> np.ndarray:
+        return self.values
+
+    def take(self, rows: np.ndarray | slice) -> "Dense":
+        return Dense(self.names, self.values.T[:, rows].T)
+
+    def scaled(self, by: np.ndarray) -> "Dense":
+        return Dense(self.names, self.values * by[:, None])
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.values @ coefficients
+
 
 @dataclass(frozen=True)
 class Indexed:
@@ -22,6 +34,24 @@ class Indexed:
     names: tuple[str, ...]
     index: np.ndarray  # int32, the row's column; −1 for none (a reference level)
     values: np.ndarray | None = None  # the row's entry, if it is not 1
+
+    @property
+    def entries(self) -> np.ndarray:
+        return (self.index >= 0) * (1.0 if self.values is None else self.values)
+
+    def dense(self) -> np.ndarray:
+        return ((np.arange(len(self.names))[:, None] == self.index) * self.entries).T
+
+    def take(self, rows: np.ndarray | slice) -> "Indexed":
+        values = None if self.values is None else self.values[rows]
+        return Indexed(self.names, self.index[rows], values)
+
+    def scaled(self, by: np.ndarray) -> "Indexed":
+        return Indexed(self.names, self.index, self.entries * by)
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """The columns times a vector, or times a matrix with a column for each draw."""
+        return (coefficients[self.index].T * self.entries).T
 
 
 @dataclass(frozen=True)
@@ -78,3 +108,17 @@ class Matrices:
     n_rows: int
     parts: dict[str, PartMatrix]  # every part of the family, each after those it refers to
     groupings: tuple[Grouping, ...] = ()
+
+
+def cross(left: Dense | Indexed, right: Dense | Indexed, weights: np.ndarray) -> np.ndarray:
+    """leftᵀ · diag(weights) · right, without writing out an `Indexed` term."""
+    if isinstance(left, Dense):
+        if isinstance(right, Indexed):
+            return cross(right, left, weights).T
+        return (left.values.T * weights) @ right.values
+    index, weighted, height = np.maximum(left.index, 0), left.entries * weights, len(left.names)
+    if isinstance(right, Dense):
+        return np.array([np.bincount(index, weighted * x, height) for x in right.values.T]).T
+    cell = index * np.int64(len(right.names)) + np.maximum(right.index, 0)
+    sums = np.bincount(cell, weighted * right.entries, height * len(right.names))
+    return sums.reshape(height, -1)

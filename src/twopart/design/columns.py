@@ -1,0 +1,198 @@
+"""Turning terms into columns, with formulaic's coding and names."""
+
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
+
+from twopart import limits
+from twopart.design.expressions import Categorical, Expression
+from twopart.design.formulas import Term
+from twopart.design.matrices import INTERCEPT, Dense, Indexed
+from twopart.errors import DataError, FormulaError, LimitError, choices
+from twopart.tables import label, ordered_levels, row_label
+
+Columns = Dense | Indexed
+
+
+@dataclass(frozen=True)
+class _Categories:
+    text: str
+    levels: list[str]
+    codes: np.ndarray
+    contrasts: Contrasts | None
+
+    def coded(self, reduced: bool) -> Columns:
+        if not reduced:
+            return Indexed(tuple(f"{self.text}[{name}]" for name in self.levels), self.codes)
+        contrasts = self.contrasts or TreatmentContrasts()
+        if isinstance(contrasts, TreatmentContrasts):
+            base = label(contrasts.base) if isinstance(contrasts.base, str | float | int) else None
+            if base is not None and base not in self.levels:
+                raise FormulaError(f"{self.text} has no such base. {choices(base, self.levels)}")
+            left_out = 0 if base is None else self.levels.index(base)
+            others = [name for k, name in enumerate(self.levels) if k != left_out]
+            index = np.where(self.codes == left_out, -1, self.codes - (self.codes > left_out))
+            return Indexed(tuple(f"{self.text}[T.{n}]" for n in others), index.astype(np.int32))
+        coding = contrasts.get_coding_matrix(self.levels)
+        form = contrasts.get_factor_format(self.levels, True)
+        names = tuple(form.format(name=self.text, field=field) for field in coding.columns)
+        return Dense(names, np.asfortranarray(coding.to_numpy(float)[self.codes]))
+
+
+def _times(left: Columns, right: Columns) -> Columns:
+    """Every product of a column of each; the left one's vary fastest."""
+    names = tuple(f"{a}:{b}" for b, a in product(right.names, left.names))
+    for factor, other in ((left, right), (right, left)):
+        if isinstance(factor, Indexed) and isinstance(other, Dense) and len(other.names) == 1:
+            return Indexed(names, factor.index, factor.entries * other.values[:, 0])
+    if isinstance(left, Indexed) and isinstance(right, Indexed):
+        absent = (left.index < 0) | (right.index < 0)
+        index = np.where(absent, -1, right.index * len(left.names) + left.index).astype(np.int32)
+        plain = left.values is None and right.values is None
+        return Indexed(names, index, None if plain else left.entries * right.entries)
+    a, b = left.dense(), right.dense()
+    if len(a) * len(names) > limits.MATRIX_VALUES:
+        raise LimitError(f"{names[0]} and its like would need over {limits.MATRIX_VALUES:,} cells.")
+    return Dense(names, (b.T[:, None] * a.T).reshape(len(names), -1).T)
+
+
+class ColumnMaker:
+    """Evaluates terms on one table. `memory` holds what was learned from the fitted rows."""
+
+    def __init__(self, frame: pd.DataFrame, memory: dict[str, Any], learning: bool) -> None:
+        self.frame, self.memory, self.learning = frame, memory, learning
+        self.series = dict(frame.items())
+        self._factors: dict[str, Dense | _Categories] = {}
+
+    def numbers(self, factor: Expression) -> np.ndarray:
+        """An expression that has to give one number a row."""
+        made = self._factor(factor)
+        if not isinstance(made, Dense) or len(made.names) != 1:
+            raise FormulaError(f"{factor.text} must give one number for each row.")
+        return made.values[:, 0]
+
+    def _factor(self, factor: Expression) -> Dense | _Categories:
+        if factor.text not in self._factors:
+            value = factor.evaluate(self.series, self.memory["transforms"])
+            known = factor.text in self.memory["levels"]
+            text = isinstance(value, pd.Series) and value.dtype.kind not in "biuf"
+            if not isinstance(value, Categorical) and (known or text):
+                value = Categorical(value)
+            make = self._categories if isinstance(value, Categorical) else self._numeric
+            self._factors[factor.text] = make(factor, value)
+        return self._factors[factor.text]
+
+    def _numeric(self, factor: Expression, value: Any) -> Dense:
+        raw = getattr(value, "__wrapped__", value)
+        try:
+            values = np.array(list(raw.values()), float).T if isinstance(raw, dict) else raw
+            values = np.asarray(values, dtype=float)
+            values = np.broadcast_to(values.T, (*values.shape[1:], len(self.frame))).T
+        except (TypeError, ValueError):
+            raise FormulaError(f"{factor.text} does not give a number for each row.") from None
+        names: tuple[str, ...] = (factor.text,)
+        if values.ndim > 1:
+            fields = raw if isinstance(raw, dict) else range(1, values.shape[1] + 1)
+            names = tuple(f"{factor.text}[{field}]" for field in fields)
+        values = np.asfortranarray(values.reshape(len(self.frame), len(names)))
+        if not np.isfinite(values).all():
+            at = int((~np.isfinite(values)).any(axis=1).argmax())
+            cells = ", ".join(f"{n} is {label(self.series[n].iloc[at])}" for n in factor.roles())
+            raise DataError(
+                f"{factor.text} is not finite in {row_label(self.frame, at)}, where {cells}. "
+                "Correct or remove that row, or change the term: a logarithm needs positive "
+                "values, and scale() a column that varies."
+            )
+        return Dense(names, values)
+
+    def _categories(self, factor: Expression, value: Categorical) -> _Categories:
+        if np.ndim(value.values) != 1 or not isinstance(value.contrasts, Contrasts | None):
+            raise FormulaError(f"Write {factor.text} like C(x) or C(x, contr.treatment('base')).")
+        series = value.values if isinstance(value.values, pd.Series) else pd.Series(value.values)
+        if self.learning and len(series) > limits.FACTOR_LEVELS < (count := series.nunique()):
+            raise LimitError(
+                f"{factor.text} has {count:,} different values; a category may have "
+                f"{limits.FACTOR_LEVELS:,}. If it is an id, drop it or use (1 | {factor.text})."
+            )
+        codes, found = ordered_levels(series)
+        present = [label(each) for each in found]
+        given = [label(each) for each in value.levels] if value.levels else present
+        levels = self.memory["levels"].setdefault(factor.text, given)
+        places = match_labels(present, levels)
+        if (places < 0).any():
+            unseen = int(places.argmin())
+            raise DataError(
+                f"Column {next(iter(factor.roles()), factor.text)!r} has {present[unseen]!r} in "
+                f"{row_label(self.frame, int((codes == unseen).argmax()))}, which the model "
+                f"does not know. {choices(present[unseen], levels)}"
+            )
+        return _Categories(factor.text, levels, places[codes].astype(np.int32), value.contrasts)
+
+    def columns(self, terms: tuple[Term, ...]) -> list[Columns]:
+        """A category drops its first level wherever earlier terms already span that column."""
+        spanned: set[frozenset[str]] = set()
+        made: list[Columns] = []
+        for term in terms:
+            factors = [self._factor(factor) for factor in term]
+            numeric = {f.text for f, m in zip(term, factors, strict=True) if isinstance(m, Dense)}
+            categories = [each.text for each in factors if isinstance(each, _Categories)]
+            for coding in _codings(categories, numeric, spanned):
+                pieces = [
+                    each if isinstance(each, Dense) else each.coded(coding[each.text])
+                    for each in factors
+                    if isinstance(each, Dense) or each.text in coding
+                ]
+                width = np.prod([len(piece.names) for piece in pieces], dtype=float)
+                if width + sum(len(each.names) for each in made) > limits.COLUMNS_PER_PART:
+                    raise LimitError(
+                        f"With {':'.join(f.text for f in term)}, a part would have over "
+                        f"{limits.COLUMNS_PER_PART:,} columns. Is an id used as a category?"
+                    )
+                whole = pieces[0] if pieces else Dense((INTERCEPT,), np.ones((len(self.frame), 1)))
+                for piece in pieces[1:] if width else ():
+                    whole = _times(whole, piece)
+                made += [whole] if width else []
+        return made
+
+
+def match_labels(present: list[str], levels: list[str]) -> np.ndarray:
+    """Each label's position among the levels, or −1. A file's 7 also finds a level "007"."""
+    places = {name: k for k, name in enumerate(levels)}
+    if any(name not in places for name in present):
+        numbers = pd.to_numeric(pd.Series(levels), errors="coerce").dropna()
+        unique = numbers.drop_duplicates(keep=False)
+        places = {label(number): k for k, number in unique.items()} | places
+    return np.array([places.get(name, -1) for name in present], dtype=np.int64)
+
+
+def _codings(
+    categories: list[str], numeric: set[str], spanned: set[frozenset[str]]
+) -> list[dict[str, bool]]:
+    """The pieces that a term adds, each saying which categories it has and which are reduced."""
+    if len(categories) > 10:
+        raise LimitError("An interaction may have at most 10 categories.")
+    pieces: list[dict[str, bool]] = []
+    for size in range(len(categories) + 1):
+        for subset in combinations(categories, size):
+            if (span := frozenset({*subset, *numeric})) in spanned:
+                continue
+            spanned.add(span)
+            piece = dict.fromkeys(subset, True)
+            # A piece and the same piece times a reduced category make that category in full.
+            while merged := next(
+                (
+                    (smaller, name)
+                    for smaller in pieces
+                    for name, reduced in piece.items()
+                    if reduced and smaller == {k: v for k, v in piece.items() if k != name}
+                ),
+                None,
+            ):
+                pieces.remove(merged[0])
+                piece[merged[1]] = False
+            pieces.append(piece)
+    return pieces

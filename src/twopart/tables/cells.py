@@ -1,0 +1,161 @@
+"""Deciding whether a column of text holds numbers or labels, and reading it as such."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from twopart import limits
+from twopart.errors import DataError
+from twopart.tables.labels import folded, label, row_label
+
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", ".", "-", "–", "—"])
+_SPACES = " '’\u00a0\u202f"
+_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# A measurement with a bound, a unit or a currency attached.
+_DECORATED = r"^([<>~≤≥$€£]=?\s*-?\d[\d.,]*|-?\d+[.,]\d+\s*[\pL€$£/²]{1,6})$"
+
+
+def _number_pattern(decimal: str, thousands: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands}{_SPACES}]\d{{3}})+)"
+    number = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+-]?\d+)?"
+    return rf"^[+−-]?({number}[{_SPACES}]?%?|(?i:inf|infinity))$"
+
+
+def _mask(array: pa.Array) -> np.ndarray:
+    return array.to_numpy(zero_copy_only=False)
+
+
+@dataclass
+class TextColumn:
+    name: str
+    cells: pd.Series
+
+    @cached_property
+    def _typed(self) -> np.ndarray:
+        """Cells that already are numbers, as in a workbook. No separator applies to them."""
+        if self.cells.dtype != object:
+            return np.zeros(len(self.cells), dtype=bool)
+        kinds = int | float | np.number
+        return np.array([isinstance(c, kinds) and not isinstance(c, bool) for c in self.cells], bool)
+
+    @cached_property
+    def _raw(self) -> pa.Array:
+        if self.cells.dtype == object:
+            return pa.array(list(map(label, self.cells.where(self.cells.notna(), ""))), pa.string())
+        return pa.chunked_array(pa.array(self.cells.fillna(""))).combine_chunks()
+
+    @cached_property
+    def _text(self) -> pa.Array:
+        return pc.utf8_trim_whitespace(self._raw)
+
+    def _matches(self, pattern: str) -> np.ndarray:
+        return _mask(pc.match_substring_regex(self._text, pattern))
+
+    @cached_property
+    def _missing(self) -> np.ndarray:
+        return _mask(pc.is_in(pc.ascii_lower(self._text), _MISSING))
+
+    @cached_property
+    def _point(self) -> np.ndarray:
+        return self._matches(_number_pattern(".", ",")) & ~self._typed
+
+    @cached_property
+    def _comma(self) -> np.ndarray:
+        return self._matches(_number_pattern(",", ".")) & ~self._typed
+
+    @cached_property
+    def _numeric(self) -> np.ndarray:
+        return self._point | self._comma | self._typed
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The marks that some cell of a number column can only be read with."""
+        if not (self._numeric | self._missing).all():
+            return set()
+        only = {".": self._point & ~self._comma, ",": self._comma & ~self._point}
+        return {mark for mark, cells in only.items() if cells.any()}
+
+    def _refuse(self, wrong: np.ndarray, reason: str) -> NoReturn:
+        at = int(wrong.argmax())
+        raise DataError(
+            f"Column {self.name!r} has {self._text[at].as_py()!r} in {row_label(self.cells, at)}"
+            + reason
+        )
+
+    def read(self, role: str | None, marks: Collection[str], point_is_decimal: bool) -> np.ndarray:
+        """`role` is "number", "label" or unknown; `marks` are the whole table's decimal marks."""
+        truth = pc.index_in(pc.ascii_lower(self._text), pa.array(["false", "true"]))
+        if truth.null_count < len(truth) and (_mask(truth.is_valid()) | self._missing).all():
+            flags = _mask(truth)
+            if not truth.null_count:
+                return flags.astype(bool)
+            return np.where(np.isnan(flags), None, flags == 1) if role == "label" else flags
+        if role == "label":
+            return self._labels()
+        stray = ~self._numeric & ~self._missing
+        if not stray.any():
+            return self._numbers(marks, point_is_decimal)
+        decorated = self._matches(_DECORATED).sum()
+        fractions = (self._numeric & self._matches("[.,]")).sum()
+        if role or self._numeric.sum() + fractions + 2 * decorated >= stray.sum():
+            other = "" if role else f" If the column holds categories, write C({self.name})."
+            self._refuse(stray, f", which is not a number. Put a number or a blank there.{other}")
+        return self._labels()
+
+    def _numbers(self, marks: Collection[str], point_is_decimal: bool) -> np.ndarray:
+        if len(self.decimal_marks) > 1:
+            self._refuse(
+                self._comma & ~self._point,
+                ", but decimal points elsewhere. Use one decimal mark in the whole column.",
+            )
+        marks = self.decimal_marks or marks
+        unclear = self._point & self._comma & self._matches("," if point_is_decimal else "[.,]")
+        if len(marks) != 1 and unclear.any():
+            self._refuse(
+                unclear,
+                ", which is ambiguous: the mark could be a decimal mark or a thousands separator. "
+                "Remove thousands separators, or write another number of decimals.",
+            )
+        percent = _mask(pc.ends_with(self._text, "%"))
+        text = pc.if_else(pa.array(self._missing), "nan", self._text)
+        if not (self._matches(_PLAIN) | self._missing).all() or "," in marks:
+            comma = set(marks) == {","} and (not point_is_decimal or self._matches(",").any())
+            clean = pc.replace_substring_regex(text, f"[%{'.' if comma else ','}{_SPACES}]", "")
+            clean = pc.replace_substring(pc.replace_substring(clean, ",", "."), "−", "-")
+            text = pc.if_else(pa.array(self._typed), text, clean)
+        values = _mask(pc.cast(text, pa.float64()))
+        if percent.any():
+            if (bare := ~percent & ~self._missing & (values != 0)).any():
+                self._refuse(bare, ", but percent signs elsewhere. Write all with one or none.")
+            # Shifting the exponent reads 35% as the very number that 0.35 gives.
+            return np.array([float(f"{value:.15g}") for value in values / 100])
+        whole = (values == np.floor(values)) & (np.abs(values) < 2**53)
+        return values.astype(np.int64) if whole.all() else values
+
+    def _labels(self) -> np.ndarray:
+        encoded = pc.dictionary_encode(self._raw)
+        written, codes = encoded.dictionary.to_pylist(), _mask(encoded.indices)
+        names = [name.strip() for name in written]
+        present = set(filter(None, names))
+        if pc.all(pc.match_substring_regex(pa.array(present, pa.string()), _PLAIN)).as_py():
+            values = np.array([name or "nan" for name in names], dtype=float)
+            if len(set(values[~np.isnan(values)])) == len(present) and not (values > 2**53).any():
+                whole = (values == np.floor(values)).all()
+                return (values.astype(np.int64) if whole else values)[codes]
+        # Among very many labels, such as generated ids, case is taken to be meant.
+        seen: dict[str, int] = {}
+        for code, name in enumerate(names if len(names) <= limits.FACTOR_LEVELS else ()):
+            if name and (first := seen.setdefault(folded(name), code)) != code:
+                places = [row_label(self.cells, int((codes == k).argmax())) for k in (first, code)]
+                raise DataError(
+                    f"Column {self.name!r} has {written[first]!r} in {places[0]} and "
+                    f"{written[code]!r} in {places[1]}, which differ only in case or spaces. "
+                    "Spell them alike if they are one category, or rename one if they are two."
+                )
+        return np.array([name or None for name in names], dtype=object)[codes]
