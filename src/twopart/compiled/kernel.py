@@ -8,6 +8,7 @@ import ctypes
 import hashlib
 import inspect
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -29,7 +30,7 @@ INDICES = types.CPointer(types.int32)
 DOUBLE, INTEGER = types.float64, types.int64
 
 _PACKAGE = Path(__file__).parent.parent
-_USERS = ("families", "posterior.density", "sampling", "results")
+_USERS = ("families", "posterior.density", "sampling.nuts", "sampling.mixing")
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _kernels: list["Kernel"] = []
 _compiling = threading.RLock()
@@ -48,13 +49,14 @@ def inline(function: Callable[..., Any]) -> Any:
 
 @cache
 def _cache_folder(source_folder: Path) -> Path:
-    # Numba notices edits to a kernel's own file only. A kernel may call what is in its own
-    # folder and in this one, so the compiled sources of both name the folder.
+    # Numba notices edits to a kernel's own file only. A kernel may use what is in its own
+    # folder, in this one and in the two contracts, so their compiled sources name the folder.
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {_PACKAGE}".encode())
-    shared = sorted(Path(__file__).parent.glob("*.py"))
+    contracts = _PACKAGE / "families" / "rows.py", _PACKAGE / "sampling" / "target.py"
+    shared = [*sorted(Path(__file__).parent.glob("*.py")), *contracts]
     for path in [*shared, *sorted(source_folder.rglob("*.py"))]:
         source = path.read_bytes()
-        if path in shared or b"compiled.lanes" in source:
+        if path in shared or re.search(rb"\b(Pointer|Lanes)\b", source):
             digest.update(source)
     root = os.environ.get("TWOPART_CACHE") or platformdirs.user_cache_dir("twopart")
     return Path(root, f"{source_folder.name}-{digest.hexdigest()[:16]}")
@@ -122,11 +124,7 @@ def kernel(signature: Any) -> Callable[[Callable[..., Any]], Kernel]:
 def compile_all() -> None:
     """Compile whatever is not yet on disk, so that users wait once and not at each new family."""
     for name in _USERS:
-        if Path(_PACKAGE, *name.split(".")[:1], "__init__.py").exists():
-            try:
-                import_module(f"twopart.{name}")
-            except ImportError:  # TEMPORARY, while folders are being filled
-                continue
+        import_module(f"twopart.{name}")
     with _compiling:
         missing = [k for k in _kernels if "_compiled" not in vars(k) and not k._stamp.exists()]
         if missing:

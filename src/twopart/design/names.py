@@ -1,5 +1,8 @@
 """The names of parameters."""
 
+from collections.abc import Iterable
+from itertools import combinations
+
 from twopart.design.matrices import INTERCEPT, GroupEffect, Matrices
 
 
@@ -32,3 +35,18 @@ def has_constant_dispersion(matrices: Matrices) -> bool:
     if part is None or varies:
         return False
     return part.names == [INTERCEPT] and part.offset is None and not part.couplings
+
+
+def parameter_names(matrices: Matrices, parts: Iterable[str], dispersion: str | None) -> list[str]:
+    """Every parameter but the group effects, in the order in which they are reported."""
+    names = []
+    for part in parts:
+        if part == "dispersion" and has_constant_dispersion(matrices):
+            names.append(str(dispersion))
+        else:
+            names += [coefficient_name(part, column) for column in matrices.parts[part].names]
+    for grouping in matrices.groupings:
+        for effects in grouping.sets:
+            names += [sd_name(effect, grouping.name) for effect in effects]
+            names += [cor_name(a, b, grouping.name) for a, b in combinations(effects, 2)]
+    return names

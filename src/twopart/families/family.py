@@ -42,6 +42,19 @@ class Family:
     def parts(self) -> tuple[str, ...]:
         return tuple(self.links)
 
+    def meaning(self, part: str) -> str:
+        """What a part is, for labels. A gate is always the chance of a spike."""
+        body = self.body
+        mixed = body.discrete and self.gate != "hurdle"
+        where = "" if self.gate is None else " of the count law" if body.discrete else " off the spike"
+        return {
+            "level": "mean" + where if mixed else body.level_meaning + where * (not body.discrete),
+            "zero": "chance of a structural zero" if mixed else "chance of a zero",
+            "boundary": "chance of a 0 or a 1",
+            "one": "chance of a 1, given a 0 or a 1",
+            "dispersion": str(body.dispersion_name),
+        }[part].replace("off the spike", "between 0 and 1" if body.upper == 1 else "where positive")
+
     def check_outcome(
         self, y: ArrayLike, column: str, label_of_position: Callable[[int], str]
     ) -> None:

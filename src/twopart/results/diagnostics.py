@@ -6,17 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from twopart.posterior.draws import Draws, SamplerRecord
-from twopart.results.mixing import FEWEST_DRAWS, bulk_ess_and_rhat
-
-__all__ = ["Diagnostics", "bulk_ess_and_rhat", "diagnose"]
-
-RHAT_LIMIT = 1.01
-ESS_LIMIT = 400
-
-
-def effect_rhat_limit(count: int) -> float:
-    """The largest of many R-hats passes 1.01 by chance; it grows with the log of their number."""
-    return RHAT_LIMIT + 0.003 * math.log10(max(count, 100) / 100)
+from twopart.sampling.mixing import ESS_LIMIT, FEWEST_DRAWS, RHAT_LIMIT, bulk_ess_and_rhat, effect_rhat_limit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,11 +70,15 @@ def _problems(
     return problems
 
 
-def diagnose(sample: Draws, record: SamplerRecord) -> Diagnostics:
-    ess, rhat = bulk_ess_and_rhat(sample.values)
-    effect_ess, effect_rhat = {}, {}
-    for name, values in sample.effects.items():
-        effect_ess[name], effect_rhat[name] = bulk_ess_and_rhat(values)
+def diagnose(
+    sample: Draws, record: SamplerRecord, mixing: dict[str, np.ndarray] | None = None
+) -> Diagnostics:
+    """`mixing` has each parameter's and each effect's (ESS, R-hat), if they are known already."""
+    if mixing is None:
+        mixing = dict(zip(sample.names, np.transpose(bulk_ess_and_rhat(sample.values)), strict=True))
+        mixing |= {k: np.array(bulk_ess_and_rhat(each)) for k, each in sample.effects.items()}
+    ess, rhat = np.reshape([mixing[name] for name in sample.names], (-1, 2)).T
+    effect_ess, effect_rhat = ({name: mixing[name][k] for name in sample.effects} for k in (0, 1))
 
     # Each group effect is judged by its worst level.
     limit = effect_rhat_limit(sum(map(len, effect_ess.values())))

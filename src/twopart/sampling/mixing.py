@@ -17,6 +17,13 @@ from twopart.compiled.threads import map_threads
 FEWEST_DRAWS = 4
 _BATCH_VALUES = 32_768
 _JOB_BATCHES = 8
+RHAT_LIMIT = 1.01
+ESS_LIMIT = 400
+
+
+def effect_rhat_limit(count: int) -> float:
+    """The largest of many R-hats passes 1.01 by chance; it grows with the log of their number."""
+    return RHAT_LIMIT + 0.003 * math.log10(max(count, 100) / 100)
 
 
 @helper

@@ -1,0 +1,135 @@
+"""Chains of NUTS that warm up together and then run on threads."""
+
+import ctypes
+from collections.abc import Callable
+
+import numpy as np
+
+from twopart.compiled.kernel import aligned_zeros
+from twopart.compiled.lanes import padded
+from twopart.compiled.threads import map_threads
+from twopart.sampling import nuts
+from twopart.sampling.start import Start, retune_safely
+from twopart.sampling.target import JOB_SECONDS, Target
+
+# Rounds of warm-up: iterations of each of four chains, whether to retune the coordinates after
+# it, and whether to refit the metric.
+_ROUNDS = [(12, True, False), (30, True, True), (40, False, True), (70, False, True), (20, False, False)]
+WARMUP = sum(length for length, *_ in _ROUNDS)
+_SEGMENT_VALUES = 2**18
+ACCEPTANCE = 0.8
+
+Keep = Callable[[int, int, np.ndarray, np.ndarray], None]  # chain, first draw, rows, divergences
+
+
+class _Chain:
+    def __init__(self, target: Target, seed: np.random.SeedSequence, stop: np.ndarray) -> None:
+        self.normal, self._uniform = map(np.random.default_rng, seed.spawn(2))
+        self.states = aligned_zeros(nuts.STATES * (nuts.SCALARS + 3 * target.stride))
+        self.position = self.states[nuts.SCALARS : nuts.SCALARS + target.stride]
+        self.tuning = np.zeros(3)
+        depth = 10 if target.dimension < 50_000 else 8
+        # Only the pages that long paths reach are ever touched.
+        self._sums = np.empty((2**depth + 1) * target.stride + 8)
+        interface = self._uniform.bit_generator.ctypes
+        self.settings = settings = np.zeros(nuts.SETTINGS, dtype=np.int64)
+        settings[nuts.DENSITY], settings[nuts.CODE] = target.kernel.address, target.code.ctypes.data
+        settings[nuts.STRIDE], settings[nuts.DENSE] = target.stride, padded(target.dense)
+        settings[nuts.MIRROR] = 0 if target.mirror is None else target.mirror.ctypes.data
+        settings[nuts.UNIFORM] = ctypes.cast(interface.next_double, ctypes.c_void_p).value
+        settings[nuts.GENERATOR], settings[nuts.STOP] = interface.state_address, stop.ctypes.data
+        settings[nuts.DEPTH], settings[nuts.SUMS] = depth, -(-self._sums.ctypes.data // 64) * 64
+
+
+class Chains:
+    def __init__(self, target: Target, start: Start, seed: np.random.SeedSequence, count: int) -> None:
+        self.target, self._stop = target, np.zeros(1, dtype=np.int64)
+        self._chains = [_Chain(target, each, self._stop) for each in seed.spawn(count)]
+        self._root, self._scales = start.root, np.ones(target.dimension - target.dense)
+        self._step = min(0.7, 1.2 * target.dimension**-0.25)
+        self.steps = 16.0  # gradients an iteration, as last seen
+        for chain in self._chains:
+            noise = chain.normal.standard_normal(target.dimension)
+            noise[: target.dense] = np.clip(self._root @ noise[: target.dense], -2, 2)
+            tries = np.tile(start.point, (4, 1))
+            tries[:, : target.dimension] += np.outer([1, 0.3, 0.05, 0], noise)
+            values = target.evaluate(tries)[0]
+            chain.position[:] = tries[(values > values[-1] - 50 - 3 * target.dimension).argmax()]
+
+    def count(self, what: int) -> int:
+        return sum(int(chain.settings[what]) for chain in self._chains)
+
+    def _metric(self) -> np.ndarray:
+        target, size = self.target, padded(self.target.dense)
+        metric = aligned_zeros(2 * size * size + target.stride)
+        scales, matrices = metric[2 * size * size :], metric[: 2 * size * size].reshape(2, size, -1)
+        scales[target.dense : target.dimension] = self._scales
+        matrices[1] = np.diag(scales[:size])
+        matrices[1, : target.dense, : target.dense] = self._root
+        matrices[0] = matrices[1].T
+        return metric
+
+    def run(
+        self, draws: int, thinning: int, keep: Keep, acceptance: float = 0.0, tuned: float = 0.0
+    ) -> None:
+        """With an acceptance to aim for, the step size is tuned and rows include the gradient."""
+        target, metric, before = self.target, self._metric(), self.count(nuts.GRADIENTS)
+        width = target.stride * (2 if acceptance else 1)
+        most = min(_SEGMENT_VALUES / target.stride, JOB_SECONDS / (self.steps * target.seconds))
+        length = max(1, int(most / thinning))
+
+        def advance(number: int) -> None:
+            chain, work = self._chains[number], target.workspace()
+            chain.settings[[nuts.WORK, nuts.METRIC]] = work.ctypes.data, metric.ctypes.data
+            chain.tuning[:] = self._step, acceptance, tuned
+            for first in range(0, draws, length):
+                size = min(length, draws - first)
+                momenta = chain.normal.standard_normal((size * thinning, target.stride))
+                momenta[:, target.dimension :] = 0.0
+                out, divergent = np.empty((size, width)), np.zeros(size, dtype=np.int64)
+                arguments = momenta, size, thinning, width, out, divergent
+                nuts.run_chain(chain.settings, chain.states, chain.tuning, *arguments)
+                if self._stop[0]:
+                    return
+                keep(number, first, out, divergent)
+
+        map_threads(advance, range(len(self._chains)), cancel=lambda: self._stop.fill(1))
+        self.steps = (self.count(nuts.GRADIENTS) - before) / (draws * thinning * len(self._chains))
+        if acceptance:
+            self._step = float(np.exp(np.mean([np.log(c.tuning[nuts.STEP]) for c in self._chains])))
+
+    def warm_up(self, acceptance: float, stretch: int, advanced: Callable[[int], None]) -> None:
+        target, count = self.target, len(self._chains)
+        for number, (length, retune, refit) in enumerate(_ROUNDS):
+            length = stretch * max(length, 4 * length // count)
+            rows = np.empty((count, length, 2 * target.stride))
+
+            def keep(chain: int, first: int, out: np.ndarray, _: object, rows: np.ndarray = rows) -> None:
+                rows[chain, first : first + len(out)] = out
+                advanced(len(out))
+
+            self.run(length, 1, keep, acceptance, tuned=2.0 * number)
+            settled = rows[:, length // 3 if number < 2 else 2 :].reshape(-1, 2 * target.stride)
+            if refit:
+                self._refit(settled[:, : target.stride], settled[:, target.stride :])
+            if retune and target.adjustable:
+                points = np.ascontiguousarray(settled[:: -(-len(settled) // 48), : target.stride])
+                retune_safely(target, points, np.array([c.position for c in self._chains]))
+        for chain in self._chains:
+            chain.settings[nuts.SATURATED] = 0
+
+    def _refit(self, points: np.ndarray, gradients: np.ndarray) -> None:
+        """The metric under which draws and gradients have the same covariance.
+
+        For a normal density that is exact from very few draws (Seyboldt et al., nutpie).
+        """
+        dense, end = self.target.dense, self.target.dimension
+        x, g = points - points.mean(axis=0), gradients - gradients.mean(axis=0)
+        ratio = (x[:, dense:end] / self._scales) ** 2, (g[:, dense:end] * self._scales) ** 2
+        self._scales = self._scales * ((ratio[0].sum(0) + 5) / (ratio[1].sum(0) + 5)) ** 0.25
+        x, g = np.linalg.solve(self._root, x[:, :dense].T), self._root.T @ g[:, :dense].T
+        # The present metric counts as some draws, which matters where there are few for its size.
+        prior = (2 + dense / 4) * np.eye(dense)
+        inverse = np.linalg.cholesky(g @ g.T + prior)
+        sizes, axes = np.linalg.eigh(inverse.T @ (x @ x.T + prior) @ inverse)
+        self._root = self._root @ np.linalg.solve(inverse.T, axes * np.abs(sizes) ** 0.25)

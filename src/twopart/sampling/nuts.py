@@ -1,0 +1,226 @@
+"""The compiled No-U-Turn sampler, with multinomial draws and U-turn checks across subtrees.
+
+A step that changes the energy too much is redone in 2, 4, 8… smaller ones, as in WALNUTS
+(Bou-Rabee et al., 2025), so that a narrow neck costs time and not a divergence. Such a step
+counts only if the way back would choose the same number, which keeps the chain exact.
+"""
+
+import math
+
+import numpy as np
+from numba import types
+
+from twopart.compiled.kernel import (
+    DOUBLE,
+    DOUBLES,
+    INTEGER,
+    INTEGERS,
+    caller,
+    helper,
+    inline,
+    kernel,
+    pointer_to,
+)
+from twopart.compiled.lanes import WIDTH, Pointer, advance, load, spread, store, total
+from twopart.compiled.linear import clear, copy, multiply
+from twopart.sampling.target import WALL, call_density
+
+# The chain's settings: addresses, sizes, and counts that the kernel adds to.
+(DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, MIRROR, UNIFORM, GENERATOR, STOP, DEPTH, SUMS,
+ GRADIENTS, SATURATED, SETTINGS) = range(15)  # fmt: skip
+# A state is a vector of scalars and then the position, the gradient and the momentum.
+LOG_DENSITY, ENERGY, SCALARS = 0, 1, WIDTH
+CURRENT, CANDIDATE, BACK, FRONT, SPARE, CHECK, VELOCITY, STATES = range(8)
+# The step size, the acceptance to tune it for (0 for none), and how long it has been tuned.
+STEP, ACCEPTANCE, TUNED = range(3)
+
+_TOLERANCE = 2.5
+_MOST_HALVINGS = 8
+_DIVERGENCE = 1000.0
+_uniform = caller(DOUBLE(INTEGER))
+
+
+@inline
+def _random(chain: Pointer) -> float:
+    return _uniform(chain[UNIFORM], (chain[GENERATOR],))
+
+
+@inline
+def _state(chain: Pointer, states: Pointer, which: int) -> Pointer:
+    return advance(states, which * (SCALARS + 3 * chain[STRIDE]))
+
+
+@helper
+def _move(chain: Pointer, transposed: int, x: Pointer, by: float, out: Pointer, spare: Pointer) -> None:
+    """out += by · A·x, or by · Aᵀ·x. The metric's root A is dense at first and diagonal after."""
+    dense, metric = chain[DENSE], pointer_to(chain[METRIC], np.float64)
+    multiply(spare, advance(metric, transposed * dense * dense), dense, dense, x, dense)
+    for i in range(0, dense, WIDTH):
+        store(out, i, load(out, i) + by * load(spare, i))
+    scales = advance(metric, 2 * dense * dense)
+    for i in range(dense, chain[STRIDE] - WIDTH, WIDTH):
+        store(out, i, load(out, i) + by * load(scales, i) * load(x, i))
+
+
+@helper
+def _evaluate(chain: Pointer, state: Pointer) -> None:
+    code, work = pointer_to(chain[CODE], np.int64), pointer_to(chain[WORK], np.float64)
+    position, one = advance(state, SCALARS), np.int64(1)
+    gradient = advance(position, chain[STRIDE])
+    call_density(chain[DENSITY], (code, work, position, one, state, gradient, one))
+    chain[GRADIENTS] += 1
+
+
+@helper
+def _set_energy(chain: Pointer, state: Pointer) -> float:
+    momentum, squares = advance(state, SCALARS + 2 * chain[STRIDE]), spread(0.0)
+    for i in range(0, chain[STRIDE], WIDTH):
+        squares += load(momentum, i) * load(momentum, i)
+    energy = 0.5 * total(squares) - state[LOG_DENSITY]
+    state[ENERGY] = energy if abs(energy) < math.inf else math.inf
+    return state[ENERGY]
+
+
+@helper
+def _leapfrog(
+    chain: Pointer, source: Pointer, state: Pointer, time: float, halvings: int, spare: Pointer
+) -> float:
+    """Take 2^halvings steps from `source` into `state`. Returns the change in energy."""
+    stride, steps = chain[STRIDE], 1 << halvings
+    position, size = advance(state, SCALARS), time / steps
+    gradient, momentum = advance(position, stride), advance(position, 2 * stride)
+    copy(state, source, SCALARS + 3 * stride)
+    _move(chain, 1, gradient, 0.5 * size, momentum, spare)
+    for k in range(steps):
+        _move(chain, 0, momentum, size, position, spare)
+        _evaluate(chain, state)
+        if not state[LOG_DENSITY] > WALL / 2 or pointer_to(chain[STOP], np.int64)[0]:
+            state[ENERGY] = math.inf
+            return math.inf
+        _move(chain, 1, gradient, size if k < steps - 1 else 0.5 * size, momentum, spare)
+    return _set_energy(chain, state) - source[ENERGY]
+
+
+@inline
+def _sum_at(chain: Pointer, index: int) -> Pointer:
+    """The sum of the momenta before this place on the path, which may be negative."""
+    places = (1 << chain[DEPTH]) + 1
+    return pointer_to(chain[SUMS] + 8 * chain[STRIDE] * ((index + places) % places), np.float64)
+
+
+@helper
+def _turned(chain: Pointer, first: int, last: int) -> bool:
+    a, b = _sum_at(chain, first), _sum_at(chain, first + 1)
+    c, d = _sum_at(chain, last), _sum_at(chain, last + 1)
+    at_first, at_last = spread(0.0), spread(0.0)
+    for i in range(0, chain[STRIDE], WIDTH):
+        travel = load(d, i) - load(a, i)
+        at_first += travel * (load(b, i) - load(a, i))
+        at_last += travel * (load(d, i) - load(c, i))
+    return not (total(at_first) > 0.0 and total(at_last) > 0.0)
+
+
+@helper
+def _tree_turned(chain: Pointer, first: int, size: int) -> bool:
+    last, middle = first + size - 1, first + size // 2
+    if _turned(chain, first, last):
+        return True
+    return size > 2 and (_turned(chain, first, middle) or _turned(chain, middle - 1, last))
+
+
+@helper
+def _transition(chain: Pointer, states: Pointer, step: float) -> tuple[float, int]:
+    """Move the current state. Returns the mean acceptance, and 1 after a divergence."""
+    stride = chain[STRIDE]
+    current, candidate = _state(chain, states, CURRENT), _state(chain, states, CANDIDATE)
+    back, front = _state(chain, states, BACK), _state(chain, states, FRONT)
+    fresh, check = _state(chain, states, SPARE), _state(chain, states, CHECK)
+    spare, at_momentum = _state(chain, states, VELOCITY), SCALARS + 2 * stride
+    initial = _set_energy(chain, current)
+    copy(back, current, SCALARS + 3 * stride)
+    copy(front, current, SCALARS + 3 * stride)
+    first, last, weight, accepted, steps = 0, 0, 1.0, 0.0, 0
+    clear(_sum_at(chain, first), stride)
+    copy(_sum_at(chain, first + 1), advance(current, at_momentum), stride)
+    for depth in range(chain[DEPTH]):
+        onward = _random(chain) < 0.5
+        sign, added = 1.0 if onward else -1.0, 0.0
+        for leaf in range(1, (1 << depth) + 1):
+            edge, halvings = front if onward else back, np.int64(0)
+            change = _leapfrog(chain, edge, fresh, sign * step, halvings, spare)
+            accepted += math.exp(min(0.0, initial - fresh[ENERGY]))
+            steps += 1
+            while abs(change) > _TOLERANCE and halvings < _MOST_HALVINGS:
+                halvings += 1
+                change = _leapfrog(chain, edge, fresh, sign * step, halvings, spare)
+            if fresh[ENERGY] - initial > _DIVERGENCE:
+                walls = fresh[LOG_DENSITY] / WALL
+                return accepted / steps, 0 if 0.5 < walls < 1e9 else 1
+            for fewer in range(halvings):
+                if abs(_leapfrog(chain, fresh, check, -sign * step, fewer, spare)) <= _TOLERANCE:
+                    return accepted / steps, 0
+            if onward:
+                front, last = fresh, last + 1
+                known, new = _sum_at(chain, last), _sum_at(chain, last + 1)
+            else:
+                back, first = fresh, first - 1
+                known, new = _sum_at(chain, first + 1), _sum_at(chain, first)
+            for i in range(0, stride, WIDTH):
+                store(new, i, load(known, i) + sign * load(fresh, at_momentum + i))
+            own = math.exp(min(initial - fresh[ENERGY], 600.0))
+            added += own
+            if _random(chain) * added <= own:
+                copy(candidate, fresh, at_momentum)
+            fresh, size = edge, 2
+            while leaf % size == 0:
+                if _tree_turned(chain, last - size + 1 if onward else first, size):
+                    return accepted / steps, 0
+                size *= 2
+        if _random(chain) * weight < added:
+            copy(current, candidate, at_momentum)
+        weight += added
+        if _tree_turned(chain, first, 2 << depth):
+            return accepted / steps, 0
+    chain[SATURATED] += 1
+    return accepted / steps, 0
+
+
+@helper
+def _reflect(chain: Pointer, states: Pointer) -> None:
+    """A Metropolis move to the mirror image of the current point."""
+    current, image = _state(chain, states, CURRENT), _state(chain, states, CHECK)
+    signs = pointer_to(chain[MIRROR], np.float64)
+    for i in range(0, chain[STRIDE], WIDTH):
+        store(image, SCALARS + i, load(current, SCALARS + i) * load(signs, i))
+    _evaluate(chain, image)
+    if math.log(_random(chain)) < image[LOG_DENSITY] - current[LOG_DENSITY] < math.inf:
+        copy(current, image, SCALARS + 2 * chain[STRIDE])
+
+
+@kernel(types.void(INTEGERS, DOUBLES, DOUBLES, DOUBLES, INTEGER, INTEGER, INTEGER, DOUBLES, INTEGERS))
+def run_chain(
+    chain: Pointer,
+    states: Pointer,
+    tuning: Pointer,
+    momenta: Pointer,
+    draws: int,
+    thinning: int,
+    width: int,
+    out: Pointer,
+    divergent: Pointer,
+) -> None:
+    """Each row of `out` gets the first `width` numbers of the position and the gradient."""
+    current, stride = _state(chain, states, CURRENT), chain[STRIDE]
+    _evaluate(chain, current)
+    for k in range(draws * thinning):
+        if pointer_to(chain[STOP], np.int64)[0]:
+            return
+        copy(advance(current, SCALARS + 2 * stride), advance(momenta, k * stride), stride)
+        acceptance, diverged = _transition(chain, states, tuning[STEP])
+        if chain[MIRROR] and _random(chain) < 0.5:
+            _reflect(chain, states)
+        if tuning[ACCEPTANCE]:
+            tuning[TUNED] += 1.0
+            tuning[STEP] *= math.exp((acceptance - tuning[ACCEPTANCE]) * 3.0 / (tuning[TUNED] + 2.0))
+        divergent[k // thinning] += diverged
+        copy(advance(out, k // thinning * width), advance(current, SCALARS), width)

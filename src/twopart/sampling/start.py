@@ -1,0 +1,83 @@
+"""Finding the bulk of a density, and its curvature there, by Newton's method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twopart.errors import ModelError
+from twopart.sampling.target import Target
+
+_DIFFERENCE = 1e-6
+_LONGEST_STEP = 3.0
+_LENGTHS = np.array([1.0, 0.4, 0.1, 0.01, 1e-4])
+
+
+@dataclass(frozen=True)
+class Start:
+    point: np.ndarray
+    root: np.ndarray  # of the covariance that the curvature implies, over the dense coordinates
+    converged: bool
+
+
+def _curvature(target: Target, point: np.ndarray, count: int) -> tuple[float, np.ndarray, np.ndarray]:
+    """The log density, its gradient, and a root of the inverse of its Hessian made definite."""
+    points = np.tile(point, (count + 1, 1))
+    points[1:, :count] += _DIFFERENCE * np.eye(count)
+    values, gradients = target.evaluate(points, gradient=True)
+    hessian = np.nan_to_num(gradients[0, :count] - gradients[1:, :count], posinf=0, neginf=0)
+    hessian = (hessian + hessian.T) / (2 * _DIFFERENCE)
+    hessian[~np.isfinite(values[1:])] = hessian[:, ~np.isfinite(values[1:])] = 0.0
+    scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(hessian)), 0.05))
+    sizes, axes = np.linalg.eigh(scale[:, None] * hessian * scale)
+    floor = np.minimum(0.01 * (scale**2 @ axes**2), 0.5)  # nothing is wider than about 10
+    root = scale[:, None] * axes / np.sqrt(np.maximum(np.abs(sizes), floor))
+    return values[0], gradients[0, :count], root
+
+
+def _feasible(target: Target, rng: np.random.Generator) -> np.ndarray:
+    points = np.zeros((1, target.stride))
+    for spread in (0.3, 1.0, 2.0, None):
+        values = target.evaluate(points)[0]
+        if np.isfinite(values).any():
+            return points[values.argmax()]
+        points = np.zeros((64, target.stride))
+        points[:, : target.core] = (spread or 0) * rng.standard_normal((64, target.core))
+        points[32:] = np.abs(points[32:])
+    raise ModelError(
+        "The model gives these data no chance at any starting value. Check that offsets are on "
+        "the link's scale, that the priors allow the data, and that a level with the identity "
+        "link can be positive in every row."
+    )
+
+
+def retune_safely(target: Target, points: np.ndarray, kept: np.ndarray, caution: float = 0) -> None:
+    """Retune at `points`, unless that would leave one of `kept` outside the support."""
+    undo = target.retune(points, caution)
+    if not np.isfinite(target.evaluate(kept)[0]).all():
+        undo()
+
+
+def find_start(target: Target, rng: np.random.Generator) -> Start:
+    point, core = _feasible(target, rng), target.core
+    # With whitened effects the density changes under our feet, and warm-up finishes the job.
+    enough, rounds = (0.3, 12) if target.adjustable else (1e-3, 60)
+    converged = False
+    for attempt in range(rounds):
+        if target.adjustable:
+            retune_safely(target, point[None], point[None], caution=0.4)
+        value, gradient, root = _curvature(target, point, core)
+        pull = np.nan_to_num(gradient @ root)
+        if converged := bool(pull @ pull < enough and attempt >= 2 * target.adjustable):
+            break
+        step = root @ pull
+        step *= min(1.0, _LONGEST_STEP * (1 + attempt) / max(np.abs(step).max(), 1e-300))
+        tries = np.tile(point, (len(_LENGTHS), 1))
+        tries[:, :core] += _LENGTHS[:, None] * step
+        values = target.evaluate(tries)[0]
+        if values.max() > value:
+            point = tries[values.argmax()]
+        elif not target.adjustable:
+            break
+    whole = np.eye(target.dense)
+    whole[:core, :core] = root
+    return Start(point, whole, converged)

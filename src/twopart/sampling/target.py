@@ -1,0 +1,57 @@
+"""What a sampler needs of a density."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import types
+
+from twopart.compiled.kernel import DOUBLES, INTEGER, INTEGERS, Kernel, caller
+from twopart.compiled.lanes import WIDTH
+from twopart.compiled.threads import map_threads
+
+# code, workspace, points, their number, log densities, gradients, whether gradients are wanted
+DENSITY_SIGNATURE = types.void(INTEGERS, DOUBLES, DOUBLES, INTEGER, DOUBLES, DOUBLES, INTEGER)
+call_density = caller(DENSITY_SIGNATURE)
+# A multiple of this is the log density outside the support: an edge, and not a failed step.
+WALL = -1.234567e290
+JOB_SECONDS = 0.1  # compiled code cannot be interrupted, so it is given this much at a time
+
+
+class Target:
+    """Points are rows of length `stride`, with zeros after `dimension` coordinates."""
+
+    kernel: Kernel
+    code: np.ndarray
+    workspace: Callable[..., np.ndarray]
+    dimension: int
+    stride: int
+    core: int  # the first coordinates, whose mode is sought; the others start near N(0, 1)
+    dense: int  # the first coordinates, whose correlations the metric learns
+    seconds: float  # a gradient's rough cost, worked out and not timed, so that runs repeat
+    outputs: tuple[int, int]  # reported values kept in double precision, and then in single
+    adjustable: bool = False  # whether `retune` does anything
+    mirror: np.ndarray | None = None  # signs that may take a point from one mode to another
+
+    def retune(self, points: np.ndarray, caution: float = 0.0) -> Callable[[], None]:
+        """Improve the coordinates near these points. Returns a function that takes that back."""
+        raise NotImplementedError
+
+    def report(self, points: np.ndarray) -> np.ndarray:
+        """The reported values at each point."""
+        raise NotImplementedError
+
+    def evaluate(self, points: np.ndarray, gradient: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Log densities, with −∞ where there is none; and gradients, if asked for."""
+        values = np.empty(len(points))
+        gradients = np.empty_like(points if gradient else points[:, :0])
+        size = len(points)
+        if size * self.seconds > 5e-4:
+            size = min(-(-size // 2), max(WIDTH // 4, int(JOB_SECONDS / self.seconds)), 256)
+
+        def run(start: int) -> None:
+            some, work = slice(start, start + size), self.workspace(batched=True)
+            count = len(points[some])
+            self.kernel(self.code, work, points[some], count, values[some], gradients[some], gradient)
+
+        map_threads(run, range(0, len(points), size))
+        return np.where((values > WALL / 2) & (values < np.inf), values, -np.inf), gradients
