@@ -21,7 +21,7 @@ _HOMES = {
     "load": "results",
     "quantile": "results",
     "Model": "model",
-    "trial_model": "analyses.trials",
+    "trial_model": "analyses.presets",
     "analyse_trial": "analyses.trials",
     "experiment": "analyses.experiments",
     "power": "analyses.experiments",

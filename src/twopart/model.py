@@ -114,7 +114,7 @@ class Model:
             for part, link in self.family.links.items()
         ]
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
         weighted = f", with frequencies {self.weights}" if self.weights else ""
         lines = [f"{self.family.name} model of {self.formulas.outcome.text}{weighted}"]
         lines += [f"  {part}: {link} ~ {text}" for part, link, text in self.describe_parts()]
@@ -123,7 +123,7 @@ class Model:
     def __repr__(self) -> str:
         given = "".join(f"\n  {key}: {prior}" for key, prior in self.priors.items())
         return (
-            f"{self._heading()}\nPriors:{given}\n  {'any other' if given else 'all'}: defaults, in "
+            f"{self.heading()}\nPriors:{given}\n  {'any other' if given else 'all'}: defaults, in "
             "units set by the data (a fit lists their values): Normal(·, 2.5) on\n"
             "    coefficients, Normal(0, 1.5) on part() terms, HalfNormal(2) on group sds, LKJ(2) "
             "on\n    correlations, LogNormal(·, 1.5) on a constant dispersion"
@@ -196,7 +196,7 @@ class Model:
         if not diagnostics.ok:
             warn(str(diagnostics))
         notes = (*learned.notes, *sparse_level_notes(learned, y))
-        return Fit(self, learned.design, learned.data, sample, plan.texts, seed, notes, record, diagnostics, data)
+        return Fit(self, learned.design, learned.data, sample, plan.texts, seed, notes, record, diagnostics, data, sheet)
 
     @serial_algebra()
     def fit_prior(

@@ -4,8 +4,9 @@ from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
 from twopart.posterior.draws import Draws, SamplerRecord
-from twopart.results.diagnostics import bulk_ess_and_rhat, diagnose, effect_rhat_limit
-from twopart.results.mixing import tail_ess
+from twopart.results.diagnostics import diagnose
+from twopart.sampling.mixing import bulk_ess_and_rhat, effect_rhat_limit
+from twopart.sampling.mixing import tail_ess
 
 
 def awkward_chains(chains, draws):

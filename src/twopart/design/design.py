@@ -48,6 +48,15 @@ def combined_levels(frame: pd.DataFrame, by: Any) -> tuple[np.ndarray, list[tupl
     return codes, levels
 
 
+def refuse_gaps(frame: pd.DataFrame) -> None:
+    for name, gaps in frame.isna().items():
+        if gaps.any():
+            raise DataError(
+                f"Column {name!r} is missing in {row_label(frame, int(gaps.argmax()))}. "
+                "Fill it in, or remove the row."
+            )
+
+
 @dataclass(frozen=True)
 class Design:
     formulas: Formulas
@@ -61,7 +70,7 @@ class Design:
         return [name for name, role in self.memory["roles"].items() if role == "label"]
 
     def read(
-        self, source: Any, *, groups: bool = True, extra: Any = (), sheet: Any = None
+        self, source: Any, *, groups: bool = True, extra: Any = (), weighted: bool = False, sheet: Any = None
     ) -> pd.DataFrame:
         """New rows, read as the fitted ones were. None is dropped, so none may be incomplete."""
         needed = [*self.formulas.predictors, *(self.formulas.grouping_columns if groups else ())]
@@ -69,18 +78,14 @@ class Design:
         frame = read_table(
             source,
             [*needed, *extra],
-            numbers=[name for name in roles if roles[name] == "number"],
-            labels=self.categories,
+            optional=[self.weights_column] if self.weights_column and weighted else [],
+            numbers=[name for name in roles if roles[name] == "number"] + [self.weights_column or ""],
+            labels=[*self.categories, *extra],
             sheet=sheet,
         )
         if not len(frame):
             raise DataError("The table has no rows.")
-        for name, gaps in frame.isna().items():
-            if gaps.any():
-                raise DataError(
-                    f"Column {name!r} is missing in {row_label(frame, int(gaps.argmax()))}. "
-                    "Fill it in, or remove the row."
-                )
+        refuse_gaps(frame)
         return frame
 
     def matrices(self, frame: pd.DataFrame, learning: bool = False) -> Matrices:

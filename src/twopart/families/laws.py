@@ -206,6 +206,11 @@ class Distribution:
         return np.sqrt(self.var())
 
     @_answer
+    def part(self, name: str) -> Array:
+        """The value of one part, such as the level."""
+        return self._settings[name].value
+
+    @_answer
     def p_zero(self) -> Array:
         """P(Y = 0), structural or not."""
         return np.array(self._zero)

@@ -1,0 +1,76 @@
+"""The four models of Rodrigues-Motta and Forkman for a trial in blocks, and their priors."""
+
+from collections.abc import Mapping, Sequence
+
+from twopart.design import quote
+from twopart.errors import ModelError
+from twopart.families import Family, get_family
+from twopart.model import Model
+from twopart.priors import Beta, HalfCauchy, InverseGamma, Normal, Prior, Regression
+
+STRUCTURES = (
+    "the two parts are independent",
+    "block effects are correlated across the parts",
+    "the level follows the chance of a zero",
+    "the chance of a zero follows the level",
+)
+
+
+def _paper_priors(k: int, family: Family, gate: str, groupings: list[str]) -> dict[str, Prior]:
+    wide, vague = Normal(0.01, 10**0.5), InverseGamma(0.01, 0.01)
+    priors: dict[str, Prior] = {part: wide for part in family.parts if part != "dispersion"}
+    if family.body.dispersion_name:
+        priors[family.body.dispersion_name] = vague
+    falling = Normal(0.01, 10**0.5, upper=0)
+    priors |= [{}, {}, {gate: Beta(1, 1), f"level[part({gate})]": falling}, {f"{gate}[part(level)]": falling}][k]
+    for name in groupings:
+        if k == 0:
+            priors |= {f"var(level|{name})": vague, f"var({gate}|{name})": vague}
+        elif k == 1:
+            priors[f"cor(level,{gate}|{name})"] = Regression(vague, Normal(0.01, 10), vague)
+        else:
+            priors[f"var(level|{name})"] = HalfCauchy(0.1)
+    return priors
+
+
+def trial_model(
+    k: int,
+    *,
+    outcome: str,
+    treatment: str,
+    block: str | Sequence[str],
+    family: str = "hurdle_lognormal",
+    priors: str | Mapping[str, Prior] | None = None,
+    replicate: str | None = None,
+    replicate_effects: bool = False,
+) -> Model:
+    """Model 0, 1, 2 or 3. A block is a combination of the `block` columns, within `replicate`.
+
+    `priors="paper"` selects the paper's priors. `outcome` may be an expression like `I(y/100)`.
+    """
+    if k not in range(4):
+        raise ModelError(f"The trial models are 0, 1, 2 and 3, and not {k!r}.")
+    law, k = get_family(family), int(k)
+    if law.gate is None:
+        raise ModelError(f"The trial models need a gate: use {law.body.gates[0]}_{law.body.name}.")
+    given = [block] if isinstance(block, str) else list(block)
+    columns = list(dict.fromkeys([replicate, *given] if replicate else given))
+    if not given or len({outcome, treatment, *columns}) < len(columns) + 2:
+        raise ModelError("The outcome, the treatment and the block must be different columns.")
+    if replicate_effects and len(columns) < 2:
+        raise ModelError("Replicate effects need a replicate column, apart from the block.")
+    groupings = [columns, columns[:1]] if replicate_effects and replicate else [columns]
+    tie = " p |" * (k == 1)
+    blocks = " + ".join(f"(1 |{tie} {':'.join(map(quote, by))})" for by in groupings)
+    treatments, gate = f"0 + C({quote(treatment)})", law.parts[1]
+    level = f"part({gate}) + {blocks}" if k == 2 else f"{treatments} + {blocks}"
+    gates = {gate: [level, level, treatments, "part(level)"][k]}
+    if "one" in law.parts:
+        # Both bounds share one gate, so it is `one` that says which way a plot leans.
+        gates["one"] = "part(level)"
+    if isinstance(priors, str):
+        if priors != "paper":
+            raise ModelError(f'priors is "paper", None or a mapping, and not {priors!r}.')
+        priors = _paper_priors(k, law, gate, [":".join(by) for by in groupings])
+    left = outcome if str(outcome).startswith("I(") else quote(outcome)
+    return Model(f"{left} ~ {level}", family=family, priors=priors, **gates)  # type: ignore[arg-type]

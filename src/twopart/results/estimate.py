@@ -1,0 +1,212 @@
+"""Posterior draws of some quantities, with their table, ranks and contrasts."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from html import escape
+from itertools import combinations
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twopart import limits
+from twopart.errors import LimitError, ModelError, choices
+from twopart.results.predictor import map_blocks
+from twopart.tables import label, write_csv
+from twopart.tables.text import table_text
+
+COLUMNS = ("estimate", "mean", "sd", "lower", "upper")
+UNTRUSTED = "UNRELIABLE FIT"
+
+
+def summarise(values: np.ndarray, interval: float = 0.95) -> np.ndarray:
+    """`COLUMNS` for each row of (row, draw). A row with an undefined draw is undefined."""
+    if not isinstance(interval, Real) or not 0 < interval < 1:
+        raise ModelError(f"interval is a probability such as 0.95, and not {interval!r}.")
+    ordered = np.sort(values, axis=1).astype(float, copy=False)
+    places = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2]) * (values.shape[1] - 1)
+    below, above = ordered[:, np.floor(places).astype(int)], ordered[:, np.ceil(places).astype(int)]
+    undefined = np.isnan(ordered[:, -1])
+    with np.errstate(all="ignore"):
+        points = np.where(below == above, below, below + (above - below) * (places % 1))
+        mean = ordered.mean(axis=1)
+        ordered -= mean[:, None]
+        sd = np.sqrt(np.einsum("ij,ij->i", ordered, ordered) / max(values.shape[1] - 1, 1))
+    points[undefined] = np.nan
+    return np.column_stack([points[:, 0], mean, sd, points[:, 1:]])
+
+
+def flagged(table: pd.DataFrame, warning: str | None) -> pd.DataFrame:
+    """A table from a fit that cannot be trusted says so in its corner, however it is shown."""
+    if warning:
+        table.attrs["warning"], table.columns.name = warning, UNTRUSTED
+    return table
+
+
+def compared(values: np.ndarray, reference: np.ndarray, scale: str) -> np.ndarray:
+    """A ratio over a reference that can be 0 is undefined."""
+    if scale not in ("difference", "ratio"):
+        raise ModelError(f"scale cannot be {scale!r}. {choices(scale, ['difference', 'ratio'])}")
+    with np.errstate(all="ignore"):
+        if scale == "difference":
+            return values - reference
+        return np.where((reference == 0).any(axis=-1, keepdims=True), np.nan, values / reference)
+
+
+class Estimate:
+    """Rows of draws, worked out a block at a time by `rows(slice) -> (row, draw)`.
+
+    Ranks and contrasts are taken among the rows that agree in the key columns `within`.
+    """
+
+    def __init__(
+        self,
+        keys: pd.DataFrame,
+        rows: Callable[[Any], np.ndarray],
+        shape: tuple[int, ...],
+        title: str,
+        warning: str | None = None,
+        within: Sequence[str] = (),
+    ) -> None:
+        taken = {name: f"{name}_" for name in keys if name in (*COLUMNS, "rank", "versus")}
+        self.keys = keys.rename(columns=taken).reset_index(drop=True) if taken else keys
+        self.title, self.warning = title, warning
+        self._rows, self._shape, self._within = rows, shape, [taken.get(n, n) for n in within]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def _gathered(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        blocks = map_blocks(lambda rows: function(self._rows(rows)), len(self), np.prod(self._shape))
+        return np.concatenate([*blocks] or [function(np.empty((0, np.prod(self._shape))))])
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The draws as (row, draw), chain after chain."""
+        size = int(np.prod(self._shape))
+        if 2 * len(self) * size > limits.STORED_VALUES:
+            raise LimitError(
+                f"{len(self):,} rows of {size:,} draws are too many to hold. Use .table or "
+                ".prob(), which never hold them, or ask for fewer rows."
+            )
+        values = np.empty((len(self), size))
+        for _ in map_blocks(lambda rows: np.copyto(values[rows], self._rows(rows)), len(self), size):
+            pass
+        self._rows = values.__getitem__
+        return values
+
+    @property
+    def draws(self) -> np.ndarray:
+        """(chain, draw, row)"""
+        return self.values.T.reshape(*self._shape, len(self))
+
+    def summary(self, interval: float = 0.95) -> pd.DataFrame:
+        """The keys, the posterior median, mean and sd, and an equal-tailed interval."""
+        numbers = self._gathered(lambda values: summarise(values, interval))
+        table = pd.concat([self.keys, pd.DataFrame(numbers, columns=COLUMNS)], axis=1)
+        return flagged(table, self.warning)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.summary()
+
+    def prob(self, above: float | None = None, below: float | None = None) -> np.ndarray:
+        """For each row, the probability of being strictly above, below, or between."""
+        given = [bound for bound in (above, below) if bound is not None]
+        if not given or not all(isinstance(bound, Real) for bound in given):
+            raise ModelError("prob() needs a number for above=, for below=, or for both.")
+
+        def share(values: np.ndarray) -> np.ndarray:
+            inside = (above is None or values > above) & (below is None or values < below)
+            return np.where(np.isnan(values).any(axis=1), np.nan, np.mean(inside, axis=1))
+
+        return self._gathered(share)
+
+    def _sets(self) -> list[np.ndarray]:
+        if not self._within:
+            return [np.arange(len(self))]
+        return list(self.keys.groupby(self._within, sort=False, observed=True).indices.values())
+
+    def rank(self, best: str = "lowest") -> pd.DataFrame:
+        """The table with each row's rank by its estimate, and its probability of being best.
+
+        Rows that tie share a rank, and share the credit for a draw in which they tie for best.
+        """
+        if best not in ("lowest", "highest"):
+            raise ModelError(f"best cannot be {best!r}. {choices(best, ['lowest', 'highest'])}")
+        table, sign = self.table.copy(), 1 if best == "lowest" else -1
+        ranks, chances = np.empty(len(self)), np.empty(len(self))
+        for rows in self._sets():
+            ranks[rows] = (sign * table["estimate"].iloc[rows]).rank(method="min")
+            values = sign * self.values[rows]
+            winners = values == np.fmin.reduce(values, axis=0)
+            chances[rows] = (winners / np.maximum(winners.sum(axis=0), 1)).mean(axis=1)
+        return table.assign(rank=ranks if np.isnan(ranks).any() else ranks.astype(int), p_best=chances)
+
+    def contrasts(self, scale: str = "difference", reference: Any = None) -> "Estimate":
+        """Each row against each earlier row, or against the row that `reference` names."""
+        own = [name for name in self.keys if name not in self._within]
+        names = [", ".join(map(label, row)) for row in self.keys[own].itertuples(index=False)]
+        wanted = ", ".join(map(label, reference)) if isinstance(reference, tuple | list) else label(reference)
+        pairs: list[tuple[int, int]] = []
+        for rows in self._sets():
+            if reference is None:
+                if len(rows) > limits.FACTOR_LEVELS:
+                    raise LimitError(f"{len(rows):,} rows have too many pairs. Give reference=.")
+                pairs += [(later, first) for first, later in combinations(rows, 2)]
+                continue
+            base = [row for row in rows if names[row].casefold() == wanted.casefold()]
+            if not base:
+                known = choices(wanted, [names[row] for row in rows])
+                raise ModelError(f"There is no {', '.join(own)} {wanted!r} to compare with. {known}")
+            pairs += [(row, base[0]) for row in rows if row != base[0]]
+        left, right = np.array(pairs, dtype=int).reshape(-1, 2).T
+        keys = self.keys.iloc[left].reset_index(drop=True)
+        versus = self.keys[own[0]].to_numpy() if len(own) == 1 else np.array(names or [""])
+        values = self.values
+        compared(values[:0], values[:0], scale)
+        result = Estimate(
+            keys,
+            lambda rows: compared(values[left[rows]], values[right[rows]], scale),
+            self._shape,
+            f"{scale} in the {self.title}" if scale == "difference" else f"ratio of the {self.title}",
+            self.warning,
+            self._within,
+        )
+        result.keys = keys.assign(versus=versus[right])
+        return result
+
+    def transformed(self, function: Callable[[np.ndarray], np.ndarray], title: str) -> "Estimate":
+        """A function of the quantity, draw by draw."""
+        result = Estimate(self.keys[[]], lambda rows: function(self._rows(rows)), self._shape, title, self.warning)
+        result.keys, result._within = self.keys, self._within
+        return result
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        from twopart.plots import intervals
+
+        return intervals(self, ax=ax, **options)
+
+    def to_csv(self, path: Any) -> None:
+        write_csv(self.table.assign(**({"warning": self.warning} if self.warning else {})), path)
+
+    def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
+        count = len(self) if len(self) <= 100 else 10
+        table = self.table if count == len(self) else self.keys[:count].assign(
+            **dict(zip(COLUMNS, summarise(self._rows(slice(0, count))).T, strict=True))
+        )  # fmt: skip
+        notes = [f"… and {len(self) - count:,} more rows in .table"] * (count < len(self))
+        if table["estimate"].isna().any():
+            notes.append("A ratio is undefined where its reference can be 0.")
+        heading = f"{self.title[:1].upper()}{self.title[1:]}: posterior median and 95% interval"
+        return heading, table, notes + [self.warning] * bool(self.warning)  # type: ignore[list-item]
+
+    def __repr__(self) -> str:
+        heading, table, notes = self._shown()
+        return "\n".join([heading, table_text(table, exact=list(self.keys)), *notes])
+
+    def _repr_html_(self) -> str:
+        heading, table, notes = self._shown()
+        body = table.to_html(index=False, na_rep="undefined", float_format="{:.4g}".format)
+        return f"<p>{escape(heading)}</p>{body}" + "".join(f"<p>{escape(n)}</p>" for n in notes)

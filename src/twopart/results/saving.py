@@ -1,0 +1,126 @@
+"""Saved fits: an uncompressed zip of one JSON document and NumPy arrays. No pickle."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twopart import __version__
+from twopart.design import Design
+from twopart.errors import DataError
+from twopart.posterior.draws import Draws, SamplerRecord
+from twopart.results.diagnostics import diagnose
+from twopart.results.fit import Fit
+from twopart.tables import ordered_levels, refuse_overwrite, write_atomically
+
+FORMAT = 1
+
+
+def _fingerprint(fit: Fit) -> list[float]:
+    """Some log densities. They change if a later version reads the formulas another way."""
+    rows = fit.data.iloc[np.linspace(0, fit.n_rows - 1, min(fit.n_rows, 8)).astype(int)]
+    law = fit.thinned(1).predictor(rows).law(slice(None))
+    return np.nan_to_num(law.logpdf(fit.design.outcome(rows)[:, None])).ravel().tolist()
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    refuse_overwrite(path, fit.source)
+    arrays, columns = {"values": fit.sample.values}, []
+    index = fit.data.index.to_flat_index()
+    for k, (name, values) in enumerate([(index.name, index.to_series()), *fit.data.items()]):
+        levels = None
+        if values.dtype.kind in "biuf":
+            arrays[f"column{k}"] = values.to_numpy()
+        else:
+            arrays[f"column{k}"], levels = ordered_levels(values)
+        columns.append({"name": name, "levels": levels, "ordered": values.dtype == "category"})
+    arrays |= {f"effect{k}": values for k, values in enumerate(fit.sample.effects.values())}
+    record = None
+    if fit.record:
+        checked = fit.diagnostics
+        record = {key: getattr(fit.record, key) for key in ("methods", "saturated", "gradients")}
+        arrays |= {"divergent": fit.record.divergent, "mixing": np.array([checked.ess, checked.rhat])}
+        for k, name in enumerate(fit.sample.effects):
+            arrays[f"mixing{k}"] = np.array([checked.effect_ess[name], checked.effect_rhat[name]])
+    document = {
+        "format": FORMAT,
+        "twopart": __version__,
+        "model": fit.model.to_json(),
+        "design": fit.design.to_json(),
+        "columns": columns,
+        "parameters": fit.sample.names,
+        "effects": list(fit.sample.effects),
+        "priors": fit.priors,
+        "seed": fit.seed,
+        "notes": fit.notes,
+        "record": record,
+        "fingerprint": _fingerprint(fit),
+    }
+    with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("fit.json"), json.dumps(document, default=str))
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, values, allow_pickle=False)
+
+
+def _restore(archive: zipfile.ZipFile, document: dict[str, Any]) -> Fit:
+    from twopart.model import Model
+
+    def array(name: str) -> np.ndarray:
+        with archive.open(f"{name}.npy") as member:
+            values = np.lib.format.read_array(member, allow_pickle=False)
+            if member.read(1):  # reaching the end is what checks the checksum
+                raise ValueError(f"{name} is too long")
+            return values
+
+    columns = []
+    for k, column in enumerate(document["columns"]):
+        values: Any = array(f"column{k}")
+        if column["levels"] is not None:
+            levels = [str(each) if isinstance(each, list) else each for each in column["levels"]]
+            values = pd.Categorical.from_codes(values, levels)
+            values = values if column["ordered"] else np.asarray(values)
+        columns.append((column["name"], values))
+    data = pd.DataFrame(dict(columns[1:]), pd.Index(columns[0][1], name=columns[0][0]))
+    model, names = Model.from_json(document["model"]), tuple(document["parameters"])
+    effects = {name: array(f"effect{k}") for k, name in enumerate(document["effects"])}
+    sample, record, diagnostics = Draws(names, array("values"), effects), None, None
+    if stored := document["record"]:
+        record = SamplerRecord(tuple(stored.pop("methods")), array("divergent"), **stored)
+        mixing = dict(zip(names, array("mixing").T, strict=True))
+        mixing |= {name: array(f"mixing{k}") for k, name in enumerate(effects)}
+        diagnostics = diagnose(sample, record, mixing)
+    design = Design.from_json(model.formulas, model.weights, document["design"])
+    notes = tuple(document["notes"])
+    fit = Fit(model, design, data, sample, document["priors"], document["seed"], notes, record, diagnostics)
+    if not np.allclose(_fingerprint(fit), document["fingerprint"], rtol=1e-6, atol=1e-6):
+        raise ValueError("its draws do not give the log densities stored with them")
+    return fit
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """A fit that `Fit.save` wrote. Nothing in the file is run as code."""
+    file = Path(path).expanduser()
+    try:
+        with zipfile.ZipFile(file) as archive:
+            # A compressed member could unpack to any size.
+            if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                raise ValueError("it is compressed")
+            document = json.loads(archive.read("fit.json"))
+            if document["format"] <= FORMAT:
+                return _restore(archive, document)
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+    except Exception as error:
+        raise DataError(
+            f"{file.name} is damaged, or is not a saved fit ({error}). Restore it from a copy, "
+            "or fit and save again."
+        ) from None
+    raise DataError(
+        f"{file.name} has format {document['format']}, from a newer twopart; this one reads up to "
+        f"format {FORMAT}. Upgrade twopart."
+    )

@@ -1,0 +1,92 @@
+"""Posteriors from Stan, brms and JAGS, each stored as five points of each quantity."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import twopart as tp
+
+SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+
+
+def gap(draws, points):
+    """Draws equal to a point may count on either side."""
+    draws = np.ravel(draws)[:, None]
+    below, up_to = (draws < points).mean(axis=0), (draws <= points).mean(axis=0)
+    return np.maximum(below - SHARES, SHARES - up_to).max()
+
+
+def stored(shared, name):
+    return json.loads((shared / "reference" / f"{name}.json").read_text())
+
+
+@pytest.mark.parametrize("body", ["lognormal", "gamma"])
+@pytest.mark.parametrize("k", range(4))
+def test_trial(shared, k, body):
+    reference = stored(shared, "trial")[f"model{k}_{body}"]
+    model = tp.trial_model(k, **reference["columns"], family=reference["family"], priors="paper")
+    fit = model.fit(shared / "data" / "trial.csv", seed=1, draws=10_000)
+    gaps = {name: gap(fit.draws(name), points) for name, points in reference["parameters"].items()}
+    for quantity, by_label in reference["by_treatment"].items():
+        estimate = fit.average(quantity, by="treatment")
+        for label, draws in zip(estimate.table["treatment"], estimate.values, strict=True):
+            gaps[quantity, label] = gap(draws, by_label[str(label)])
+    print(max(gaps.values()), reference["tolerance"])
+    assert max(gaps.values()) <= reference["tolerance"], gaps
+    assert fit.diagnostics.ok
+
+
+@pytest.mark.parametrize(
+    "name", ["randhie", "cover_demo", "nsw", "nmes1988", "salamanders", "appleshoots"]
+)
+def test_regression(shared, name):
+    reference = stored(shared, name)
+    priors = {key: getattr(tp.priors, law)(*rest) for key, (law, *rest) in reference["priors"].items()}
+    data = pd.read_csv(shared / "data" / reference["data"])
+    fit = tp.Model(**reference["model"], priors=priors).fit(data, seed=1, draws=10_000)
+    gaps = {key: gap(fit.draws(key), points) for key, points in dict(reference["parameters"]).items()}
+    for quantity, rows in reference["predictions"].items():
+        values = fit.predict(data.iloc[reference["rows"]], quantity).values
+        gaps |= {(quantity, k): gap(values[k], points) for k, points in enumerate(rows)}
+    print(max(gaps.values()), reference["tolerance"], fit.record.methods)
+    assert max(gaps.values()) <= reference["tolerance"], gaps
+    assert fit.diagnostics.ok
+
+
+# Zeileis, Kleiber and Jackman, "Regression Models for Count Data in R": estimate, standard error.
+TERMS = ["Intercept", "hospital", "health[T.poor]", "health[T.excellent]", "chronic",
+         "gender[T.male]", "school", "insurance[T.yes]"]  # fmt: skip
+HURDLE_COUNT = [(1.197699, 0.058973), (0.211898, 0.021396), (0.315958, 0.048056),
+                (-0.331861, 0.066093), (0.126421, 0.012452), (-0.068317, 0.032416),
+                (0.020693, 0.004535), (0.100172, 0.042619)]  # fmt: skip
+HURDLE_POSITIVE = [(0.043147, 0.139852), (0.312449, 0.091437), (-0.008716, 0.161024),
+                   (-0.289570, 0.142682), (0.535213, 0.045378), (-0.415658, 0.087608),
+                   (0.058541, 0.011989), (0.747120, 0.100880)]  # fmt: skip
+INFLATED_COUNT = [(1.194, 0.057), (0.201, 0.020), (0.285, 0.045), (-0.319, 0.060), (0.129, 0.012),
+                  (-0.080, 0.031), (0.021, 0.004), (0.126, 0.042)]  # fmt: skip
+INFLATED_ZERO = [(-0.047, 0.269), (-0.800, 0.421), None, None, (-1.248, 0.178), (0.648, 0.200),
+                 (-0.084, 0.026), (-1.176, 0.220)]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("gate", "zero", "count", "zeros", "sign"),
+    [
+        ("hurdle", None, HURDLE_COUNT, HURDLE_POSITIVE, -1),
+        ("zero_inflated", "hospital + chronic + insurance + school + gender", INFLATED_COUNT,
+         INFLATED_ZERO, 1),
+    ],
+)  # fmt: skip
+def test_published_fits_under_default_priors(shared, gate, zero, count, zeros, sign):
+    formula = "visits ~ hospital + health + chronic + gender + school + insurance"
+    model = tp.Model(formula, zero=zero, family=f"{gate}_negbinomial")
+    medians = model.fit(shared / "data" / "nmes1988.csv", seed=1).summary()["estimate"]
+    distances = {
+        f"{part}[{term}]": (direction * medians[f"{part}[{term}]"] - published[0]) / published[1]
+        for part, table, direction in (("level", count, 1), ("zero", zeros, sign))
+        for term, published in zip(TERMS, table, strict=True)
+        if published
+    }
+    print({k: round(v, 2) for k, v in distances.items()})
+    assert max(map(abs, distances.values())) < 0.5
