@@ -50,8 +50,8 @@ def test_tail_ess_agrees_with_arviz():
 
 
 def test_one_chain_is_checked_by_its_halves():
-    steady = np.random.default_rng(1).normal(size=1000)
-    _, rhat = bulk_ess_and_rhat(np.array([steady, steady + np.linspace(0, 2, 1000)])[:, None])
+    steady = np.random.default_rng(1).normal(size=4000)
+    _, rhat = bulk_ess_and_rhat(np.array([steady, steady + np.linspace(0, 2, 4000)])[:, None])
     assert rhat[0] < 1.01 < 1.1 < rhat[1]
 
 

@@ -1,6 +1,9 @@
 """The four models of Rodrigues-Motta and Forkman for a trial in blocks, and their priors."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scipy.special import logit
 
 from twopart.design import quote
 from twopart.errors import ModelError
@@ -74,3 +77,33 @@ def trial_model(
         priors = _paper_priors(k, law, gate, [":".join(by) for by in groupings])
     left = outcome if str(outcome).startswith("I(") else quote(outcome)
     return Model(f"{left} ~ {level}", family=family, priors=priors, **gates)  # type: ignore[arg-type]
+
+
+# The values from which the paper's simulation study (its section 5.3) draws lognormal trials.
+PAPER_TRUTHS: tuple[dict[str, Any], ...] = (
+    {
+        "level": (4.12, 3.68, 3.66, -0.06, 2.32, 3.54, 3.68, 0.01, 0.04, 3.97),
+        "zero": (-3.38, -1.30, 0.12, 3.56, 0.0, -3.37, -0.17, 3.55, 3.65, -3.44),
+        "sd": (1.24, 1.16),
+        "dispersion": 0.36,
+    },
+    {
+        "level": (4.29, 3.86, 3.81, -0.01, 2.53, 3.73, 3.80, 0.01, -0.02, 4.16),
+        "zero": (-3.51, -1.79, -0.01, 3.77, -0.23, -3.51, -0.54, 3.39, 3.54, -3.74),
+        "sd": (1.19, 2.07),
+        "cor": 0.49,
+        "dispersion": 0.37,
+    },
+    {
+        "level": (3.69, -0.44),
+        "zero": tuple(logit([0.11, 0.30, 0.39, 0.83, 0.68, 0.27, 0.42, 0.83, 0.83, 0.14])),
+        "sd": 0.86,
+        "dispersion": 0.41,
+    },
+    {
+        "level": (4.10, 3.56, 3.37, -2.30, 2.27, 3.54, 3.41, -2.16, -2.43, 3.93),
+        "zero": (2.92, -1.13),
+        "sd": 1.20,
+        "dispersion": 0.42,
+    },
+)

@@ -16,7 +16,7 @@ from twopart.families.chances import GATE_KERNELS
 from twopart.posterior.blocks import Block, Rows
 from twopart.posterior.tape import Node, Tape, Value
 from twopart.posterior.whitening import Whitening
-from twopart.priors import LKJ, Beta, Normal, Regression, ScalarPrior
+from twopart.priors import LKJ, Beta, Exponential, HalfCauchy, HalfNormal, Normal, Regression, ScalarPrior
 from twopart.priors.plan import Choice, PartPlan, SetPlan
 
 Sampler = Callable[[np.random.Generator, int], np.ndarray]
@@ -61,6 +61,13 @@ class Parameters:
             return (odds - log_rest).exp().fma(high - low, low)
         edge, sign = (low, 1) if math.isfinite(low) else (high, -1)
         gap = sign * (choice.start - edge)
+        if isinstance(prior, HalfNormal | HalfCauchy | Exponential) and gap > 0:
+            # These allow values near 0, whose logarithms have a long tail. A root has a short one.
+            shifted = free + math.log(math.expm1(2))
+            root = shifted.softplus()
+            for weight, term in ((1, shifted), (-1, root), (1, root.log())):
+                tape.add(weight, term)
+            return (root * root).fma(sign * gap / 4, edge)
         tape.add(1, free)
         return (free + math.log(gap if gap > 0 else 0.5 * choice.scale)).exp().fma(sign, edge)
 

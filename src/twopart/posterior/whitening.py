@@ -10,11 +10,13 @@ already known, and both follow the dispersion and the coupling coefficients.
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from twopart.design.matrices import Dense, Indexed, cross
 from twopart.posterior.blocks import Block, Rows
+from twopart.posterior.operations import ONE
 from twopart.posterior.program import Program
 from twopart.posterior.tape import Node, Tape, Value
 
@@ -28,7 +30,7 @@ class _Link:
     columns: Indexed
     response: np.ndarray  # the store of the constant in r
     # Stores that hold a sum over rows, each with the function from the rows' weights to that sum.
-    sums: list[tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]] = field(default_factory=list)
+    sums: list[tuple[np.ndarray, Any]]
     later: list[Block] = field(default_factory=list)  # taken at their mean
     nested: list[Block] = field(default_factory=list)  # integrated out
 
@@ -45,6 +47,10 @@ def _is_nested(inner: Block, outer: Indexed) -> bool:
 
 def _sum_by(index: np.ndarray, size: int, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.bincount(np.maximum(index, 0), values * weights, size)
+
+
+def _against(columns: Indexed, other: Dense | Indexed, weights: np.ndarray) -> np.ndarray:
+    return cross(columns, other, -weights)
 
 
 class Whitening:
@@ -75,21 +81,30 @@ class Whitening:
             self._scales[position] = (self.coefficients(rows.slots[1][0]) * power).exp()
         return self._scales[position]
 
-    def _shift(self, link: _Link, other: Dense | Indexed, coefficients: Node) -> Node:
-        """What known coefficients take off r."""
-        own, size = link.columns, len(link.columns.names)
-        if isinstance(other, Indexed) and size * len(other.names) > _SMALL_MATRIX:
-            cell = np.maximum(own.index, 0) * np.int64(len(other.names)) + np.maximum(other.index, 0)
-            cells, index = np.unique(cell, return_inverse=True)
-            if 6 * len(cells) < size * len(other.names):
-                places = np.column_stack(np.divmod(cells, len(other.names)))
-                shift, store = self.tape.sparse(size, places, coefficients)
-                entries = -own.entries * other.entries
-                link.sums.append((store, partial(_sum_by, index, len(cells), entries)))
-                return shift
-        shift, store = self.tape.dense(size, coefficients)
-        link.sums.append((store, lambda weights: cross(own, other, -weights)))
-        return shift
+    def _pull(self, columns: Indexed, known: list[Block], weight: Value) -> tuple[Node, _Link]:
+        """The linear term: a constant, less what the known blocks already explain."""
+        size, sums, scattered, dense = len(columns.names), [], [], []
+        for block in known:
+            other = block.columns
+            if isinstance(other, Indexed) and size * len(other.names) > _SMALL_MATRIX:
+                width = np.int64(len(other.names))
+                cell = np.maximum(columns.index, 0) * width + np.maximum(other.index, 0)
+                cells, index = np.unique(cell, return_inverse=True)
+                if 6 * len(cells) < size * width:
+                    places = np.column_stack(np.divmod(cells, width))
+                    shift, store = self.tape.sparse(size, places, self.coefficients(block) * weight)
+                    entries = -columns.entries * other.entries
+                    sums.append((store, partial(_sum_by, index, len(cells), entries)))
+                    scattered.append(shift)
+                    continue
+            dense.append(block)
+        places = np.concatenate([[ONE], *(self.coefficients(block).places for block in dense)])
+        pull, matrix = self.tape.dense(size, self.tape.gather(places) * weight)
+        ends = np.cumsum([1, *(len(block.columns.names) for block in dense)])
+        response, *stores, _ = np.split(matrix, ends, axis=1)
+        for block, store in zip(dense, stores, strict=True):
+            sums.append((store, partial(_against, columns, block.columns)))
+        return sum(scattered, pull), _Link(columns, response[:, 0], sums)
 
     def _approximation(
         self, owners: Sequence[Hashable], size: int, mean: Value
@@ -105,14 +120,11 @@ class Whitening:
                 for block in own:
                     assert isinstance(block.columns, Indexed)
                     columns, e = block.columns, owners.index(block.owner)
-                    pull, store = tape.adjustable(size)
-                    link = _Link(columns, store)
+                    weight = tape.fma(self._scale(position, slot), self._multiplier(block), 0)
+                    pull, link = self._pull(columns, known, weight)
                     self._links.setdefault((position, slot), []).append(link)
                     link.nested = [other for other in later if _is_nested(other, columns)][-1:]
                     link.later = [other for other in later if not _is_nested(other, columns)]
-                    weight = tape.fma(self._scale(position, slot), self._multiplier(block), 0)
-                    for other in known:
-                        pull += self._shift(link, other.columns, self.coefficients(other))
                     for other in own:
                         assert isinstance(other.columns, Indexed)
                         if (f := owners.index(other.owner)) <= e:
@@ -122,7 +134,7 @@ class Whitening:
                             factor = tape.fma(weight, self._multiplier(other), 0)
                             information[e][f] = tape.fma(sums, factor, information[e][f])
                             information[f][e] = information[e][f]
-                    linear[e] = tape.fma(pull, weight, linear[e])
+                    linear[e] = pull + linear[e]
         linear[0] = tape.fma(information[0][0], tape.fma(mean, -1, 0), linear[0])
         return information, linear
 

@@ -70,7 +70,7 @@ def _rectangle(text: str, delimiter: str, skipped: int, width: int) -> pa.Table:
     return pyarrow.csv.read_csv(
         pa.py_buffer(text.encode()),
         pyarrow.csv.ReadOptions(skip_rows=skipped, column_names=names),
-        pyarrow.csv.ParseOptions(delimiter, ignore_empty_lines=False),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
 
