@@ -34,7 +34,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", tp.TwopartWarning)
     for priors in (None, "paper"):
         table = study(priors, int(sys.argv[1]) if sys.argv[1:] else 25)
-        print(f"{priors or 'default'} priors: {table['clean'].sum()} of {len(table)} fits are clean")
+        print(
+            f"{priors or 'default'} priors: {table['clean'].sum()} of {len(table)} fits are clean"
+        )
         print(table.groupby("model")[["seconds", "ess"]].agg(["median", "min", "max"]).round(3))
         if not table["clean"].all():
             print(table[~table["clean"]].to_string(index=False))

@@ -41,7 +41,9 @@ class Trial:
         if self.structure == 3:
             return float(np.log(y[y > 0]).mean())
         zeros = (y == 0).groupby(self.frame["treatment"])
-        return float(logit((zeros.transform("sum") + 1) / (zeros.transform("size") + 2))[y > 0].mean())
+        return float(
+            logit((zeros.transform("sum") + 1) / (zeros.transform("size") + 2))[y > 0].mean()
+        )
 
     def arrays(self, first_index: int) -> dict[str, Any]:
         """The peers' data, with the positive rows first."""
@@ -55,7 +57,9 @@ class Trial:
 
     def model(self) -> Any:
         columns = {"outcome": "biomass", "treatment": "treatment", "block": "block"}
-        return tp.trial_model(self.structure, **columns, family=f"hurdle_{self.body}", priors="paper")
+        return tp.trial_model(
+            self.structure, **columns, family=f"hurdle_{self.body}", priors="paper"
+        )
 
     def _by_treatment(self, part: str, values: np.ndarray) -> Arrays:
         labels = np.unique(self.frame["treatment"])

@@ -90,7 +90,9 @@ WORKLOADS = [
     ),
     Workload("ZI negbinomial 5,000", partial(regression, "zero_inflated_negbinomial", 5_000), 10),
     Workload("ZOI beta 5,000", partial(regression, "zero_one_inflated_beta", 5_000), 10),
-    Workload("crossed", partial(grouped, 3_000, {"a": 100, "b": 30}, "(1|a) + (1|b)", _CROSSED), 10),
+    Workload(
+        "crossed", partial(grouped, 3_000, {"a": 100, "b": 30}, "(1|a) + (1|b)", _CROSSED), 10
+    ),
     Workload("slopes", partial(grouped, 3_000, {"g": 100}, "(1 + x0 | g)", _SLOPES), 10),
     Workload(
         "2,000 groups", partial(grouped, 20_000, {"g": 2_000}, "(1|p|g)", _across_parts("g")), 50, 1

@@ -43,10 +43,14 @@ def test_trial(shared, k, body):
 )
 def test_regression(shared, name):
     reference = stored(shared, name)
-    priors = {key: getattr(tp.priors, law)(*rest) for key, (law, *rest) in reference["priors"].items()}
+    priors = {
+        key: getattr(tp.priors, law)(*rest) for key, (law, *rest) in reference["priors"].items()
+    }
     data = pd.read_csv(shared / "data" / reference["data"])
     fit = tp.Model(**reference["model"], priors=priors).fit(data, seed=1, draws=10_000)
-    gaps = {key: gap(fit.draws(key), points) for key, points in dict(reference["parameters"]).items()}
+    gaps = {
+        key: gap(fit.draws(key), points) for key, points in dict(reference["parameters"]).items()
+    }
     for quantity, rows in reference["predictions"].items():
         values = fit.predict(data.iloc[reference["rows"]], quantity).values
         gaps |= {(quantity, k): gap(values[k], points) for k, points in enumerate(rows)}

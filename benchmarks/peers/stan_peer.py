@@ -45,7 +45,7 @@ def compiled(program: str) -> Any:
     key = b"".join(path.read_bytes() for path in sources) + cmdstanpy.cmdstan_path().encode()
     folder = root / f"{program}-{hashlib.sha256(key).hexdigest()[:12]}"
     folder.mkdir(parents=True, exist_ok=True)
-    # Two forms of one problem are prepared at the same time.
+    # Several forms of one problem are prepared at the same time.
     with (root / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if (folder / program).exists():

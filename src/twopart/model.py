@@ -71,7 +71,8 @@ class Model:
                 known = choices(part, self.family.parts)
                 raise ModelError(f"{self.family.name} has no part {part!r} for a formula. {known}")
         if not isinstance(priors, Mapping | None) or not all(
-            isinstance(key, str) and isinstance(prior, Prior) for key, prior in (priors or {}).items()
+            isinstance(key, str) and isinstance(prior, Prior)
+            for key, prior in (priors or {}).items()
         ):
             raise ModelError('priors maps names to priors: {"level": tp.priors.Normal(0, 5)}.')
         if not isinstance(weights, str | None):
@@ -129,20 +130,31 @@ class Model:
             "on\n    correlations, LogNormal(·, 1.5) on a constant dispersion"
         )
 
-    def _prepare(self, data: Any, sheet: Any, outcome: bool) -> tuple[Learned, Any, np.ndarray, PriorPlan]:
-        learned = learn_design(self.formulas, data, weights=self.weights, sheet=sheet, outcome=outcome)
+    def _prepare(
+        self, data: Any, sheet: Any, outcome: bool
+    ) -> tuple[Learned, Any, np.ndarray, PriorPlan]:
+        learned = learn_design(
+            self.formulas, data, weights=self.weights, sheet=sheet, outcome=outcome
+        )
         y, weights = None, learned.design.weights(learned.data)
         if outcome:
             y = learned.design.outcome(learned.data)
             name = self.formulas.outcome.text
             self.family.check_outcome(y, name, lambda at: row_label(learned.data, at))
         check_offsets(learned, self.family.links)
-        return learned, y, weights, PriorPlan(self.priors, self.family, learned.matrices, y, weights)
+        return (
+            learned,
+            y,
+            weights,
+            PriorPlan(self.priors, self.family, learned.matrices, y, weights),
+        )
 
     def _sizes(self, learned: Learned, chains: int, draws: int) -> tuple[list[str], int, int]:
         chains = checked_count("chains", chains, limits.CHAINS)
         draws = checked_count("draws", draws, limits.DRAWS // chains)
-        names = parameter_names(learned.matrices, self.family.parts, self.family.body.dispersion_name)
+        names = parameter_names(
+            learned.matrices, self.family.parts, self.family.body.dispersion_name
+        )
         effects = sum(len(g.levels) * sum(map(len, g.sets)) for g in learned.matrices.groupings)
         if (2 * len(names) + effects) * chains * draws > limits.STORED_VALUES:
             raise LimitError(
@@ -167,7 +179,9 @@ class Model:
         `sampler="nuts"` rules out the independence sampler, which is otherwise used where it suits.
         """
         if sampler not in ("auto", "nuts"):
-            raise ModelError(f"There is no sampler {sampler!r}. {choices(sampler, ['auto', 'nuts'])}")
+            raise ModelError(
+                f"There is no sampler {sampler!r}. {choices(sampler, ['auto', 'nuts'])}"
+            )
         seed = checked_seed(seed)
         learned, y, weights, plan = self._prepare(data, sheet, outcome=True)
         names, chains, draws = self._sizes(learned, chains, draws)
@@ -185,7 +199,9 @@ class Model:
             mixing |= dict(zip(posterior.names, each.mixing.T, strict=False))
             rest = posterior.split_effects(each.mixing.T[len(posterior.names) :])
             mixing |= {name: own.T for name, own in rest.items()}
-        sample = Draws(tuple(names), np.reshape([values[n] for n in names], (-1, chains, draws)), effects)
+        sample = Draws(
+            tuple(names), np.reshape([values[n] for n in names], (-1, chains, draws)), effects
+        )
         record = SamplerRecord(
             tuple(each.method for each in samples),
             sum((each.divergent for each in samples), np.zeros((chains, draws), dtype=np.int64)),
@@ -196,7 +212,19 @@ class Model:
         if not diagnostics.ok:
             warn(str(diagnostics))
         notes = (*learned.notes, *sparse_level_notes(learned, y))
-        return Fit(self, learned.design, learned.data, sample, plan.texts, seed, notes, record, diagnostics, data, sheet)
+        return Fit(
+            self,
+            learned.design,
+            learned.data,
+            sample,
+            plan.texts,
+            seed,
+            notes,
+            record,
+            diagnostics,
+            data,
+            sheet,
+        )
 
     @serial_algebra()
     def fit_prior(
@@ -216,18 +244,26 @@ class Model:
         self, design: Any, parameters: Mapping[str, Any] | None = None, seed: int | None = None
     ) -> tuple[pd.DataFrame, Fit]:
         """As `simulate`, along with a fit whose one draw is the truth behind the data."""
-        for_truth, for_outcome = np.random.SeedSequence(checked_seed(seed)).generate_state(2).tolist()
+        for_truth, for_outcome = (
+            np.random.SeedSequence(checked_seed(seed)).generate_state(2).tolist()
+        )
         whole = design if isinstance(design, pd.DataFrame) else read_table(design)
         rows = whole.reset_index(drop=True)
         if parameters is None:
-            scaled = all(name in rows and rows[name].notna().all() for name in self.formulas.outcome_columns)
-            truth = self.fit_prior(rows, seed=for_truth, draws=1, outcome=scaled and self._scales_from(rows))
+            scaled = all(
+                name in rows and rows[name].notna().all() for name in self.formulas.outcome_columns
+            )
+            truth = self.fit_prior(
+                rows, seed=for_truth, draws=1, outcome=scaled and self._scales_from(rows)
+            )
         else:
             learned = learn_design(self.formulas, rows, outcome=False)
             sample = true_draws(self.family, learned.matrices, parameters, for_truth)
             truth = Fit(self, learned.design, learned.data, sample, {}, for_truth, learned.notes)
         name = self.formulas.outcome.text
-        return whole.iloc[truth.data.index].assign(**{name: truth.simulate(seed=for_outcome)[0, 0]}), truth
+        return whole.iloc[truth.data.index].assign(
+            **{name: truth.simulate(seed=for_outcome)[0, 0]}
+        ), truth
 
     def _scales_from(self, rows: pd.DataFrame) -> bool:
         """Whether a design's outcome column holds real outcomes, and is no mere placeholder."""

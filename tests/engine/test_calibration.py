@@ -21,7 +21,9 @@ def calibrate(model, design, runs, **options):
         except tp.DataError:  # no positive values; selecting on the data keeps ranks uniform
             continue
         below = (fit.sample.values < truth.sample.values).mean(axis=(1, 2))
-        effects = [(v[0] < truth.sample.effects[k][0]).mean() for k, v in fit.sample.effects.items()]
+        effects = [
+            (v[0] < truth.sample.effects[k][0]).mean() for k, v in fit.sample.effects.items()
+        ]
         # The likelihood ties all the parameters together, so it notices wrong dependence too.
         law = truth.predictor(truth.data).law(slice(None))
         joint = fit.thinned(200).log_likelihood().sum(axis=2) < law.logpdf(fit.y[:, None]).sum()

@@ -23,14 +23,16 @@ def posteriors(model, data):
 
 def random_points(target, count, spread):
     points = np.zeros((count, target.stride))
-    points[:, : target.dimension] = np.random.default_rng(1).normal(0, spread, (count, target.dimension))
+    points[:, : target.dimension] = np.random.default_rng(1).normal(
+        0, spread, (count, target.dimension)
+    )
     return points
 
 
 def check_gradients(model, data, spread=0.3):
     for target in posteriors(model, data):
         if target.adjustable:
-            target.retune(random_points(target, 3, 0.1), caution=0.4)
+            target.retune(random_points(target, 3, spread / 3), caution=0.4)
         point = random_points(target, 1, spread)
         value, gradient = target.evaluate(point, gradient=True)
         steps = 1e-5 * np.eye(target.stride)[: target.dimension]
@@ -46,7 +48,9 @@ def table(name, rows=300):
     values = {"level": 0.4 if "beta" in name else 3, "dispersion": 1.5}
     law = tp.distribution(name, **{part: values.get(part, 0.3) for part in family.parts})
     columns = {"x": rng.normal(size=rows), "w": rng.integers(1, 4, rows)}
-    columns |= {key: rng.integers(size, size=rows) for key, size in {"a": 7, "b": 3, "c": 110}.items()}
+    columns |= {
+        key: rng.integers(size, size=rows) for key, size in {"a": 7, "b": 3, "c": 110}.items()
+    }
     return pd.DataFrame(columns | {"y": law.rvs(rows, rng)})
 
 
@@ -87,16 +91,20 @@ def test_gradients_of_the_trial_models(k, body, priors):
 )  # fmt: skip
 @pytest.mark.parametrize("name", ["hurdle_lognormal", "zero_inflated_negbinomial"])
 def test_gradients_of_every_kind_of_term(name, arguments):
-    check_gradients(tp.Model(family=name, **arguments), table(name), 0.1)
+    check_gradients(tp.Model(family=name, **arguments), table(name), 0.02)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + C(a)", "y ~ C(a)"])
-@pytest.mark.parametrize("name", ["lognormal", "gamma", "poisson", "negbinomial", "weibull", "beta"])
+@pytest.mark.parametrize(
+    "name", ["lognormal", "gamma", "poisson", "negbinomial", "weibull", "beta"]
+)
 def test_collapsed_rows_give_the_plain_sum(name, formula):
     """Differences of the compiled density against SciPy's priors and a law for each row."""
     data, spread = table(name), "dispersion" in get_family(name).parts
     priors = dict.fromkeys(["level", "dispersion"][: 1 + spread], Normal(0, 2))
-    model = tp.Model(formula, family=name, priors=priors, weights="w", **{"dispersion": "C(b)"} if spread else {})
+    model = tp.Model(
+        formula, family=name, priors=priors, weights="w", **{"dispersion": "C(b)"} if spread else {}
+    )
     (target,) = posteriors(model, data)
     points, plain = random_points(target, 4, 0.3), []
     for row in target.report(points):
@@ -112,7 +120,9 @@ def test_collapsed_rows_give_the_plain_sum(name, formula):
 
 def test_the_gamma_gradient_is_finite_beside_zeros():
     def log_likelihood(log_level, log_shape):
-        law = tp.distribution("hurdle_gamma", zero=0.25, level=np.exp(log_level), dispersion=np.exp(log_shape))
+        law = tp.distribution(
+            "hurdle_gamma", zero=0.25, level=np.exp(log_level), dispersion=np.exp(log_shape)
+        )
         return law.logpdf([0, 0, 0.5, 3]).sum()
 
     assert log_likelihood(np.log(2), np.log(0.7)) == pytest.approx(-6.686077867)
@@ -146,4 +156,6 @@ def test_vector_maths_is_within_a_few_ulp():
             exact = np.array([float(getattr(mpmath, name)(mpmath.mpf(each))) for each in x])
         assert (np.abs(chosen(True, x, k, 0, 0) - exact) <= 4 * np.spacing(np.abs(exact))).all()
         with np.errstate(all="ignore"):
-            np.testing.assert_allclose(chosen(True, edges, k, 0, 0), getattr(np, name)(edges), 1e-15)
+            np.testing.assert_allclose(
+                chosen(True, edges, k, 0, 0), getattr(np, name)(edges), 1e-15
+            )

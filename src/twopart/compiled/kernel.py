@@ -4,14 +4,18 @@ A kernel is a C-callable function of pointers and numbers. It holds no interpret
 another kernel can be handed its address as plain data, so no combination needs compiling anew.
 """
 
+import atexit
 import ctypes
 import hashlib
 import inspect
 import os
 import re
+import shutil
 import sys
+import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -57,9 +61,15 @@ def _cache_folder(source_folder: Path) -> Path:
     for path in [*shared, *sorted(source_folder.rglob("*.py"))]:
         source = path.read_bytes()
         if path in shared or re.search(rb"\b(Pointer|Lanes)\b", source):
-            digest.update(source)
+            digest.update(source + str(path.stat().st_mtime).encode())
     root = os.environ.get("TWOPART_CACHE") or platformdirs.user_cache_dir("twopart")
-    return Path(root, f"{source_folder.name}-{digest.hexdigest()[:16]}")
+    folder = Path(root, f"{source_folder.name}-{digest.hexdigest()[:16]}")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):  # nowhere to keep it: compile for this process alone
+        folder = Path(tempfile.mkdtemp(prefix="twopart-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 class Kernel:
@@ -89,8 +99,7 @@ class Kernel:
             compiled = numba.cfunc(self._signature, cache=True, **_OPTIONS)(self._function)
         finally:
             numba.config.CACHE_DIR = usual
-        if os.access(self._folder, os.W_OK):
-            self._stamp.touch()
+        self._stamp.touch()
         return compiled
 
     @cached_property
@@ -130,7 +139,7 @@ def compile_all() -> None:
         if missing:
             print(
                 "twopart: compiling the sampler for this machine. "
-                "This happens once and takes about half a minute.",
+                "This happens once and takes about 20 seconds.",
                 file=sys.stderr,
                 flush=True,
             )

@@ -20,7 +20,10 @@ def check_offsets(learned: Learned, links: Mapping[str, Any]) -> None:
     for part, formula in design.formulas.parts.items():
         for offset in formula.offsets if links[part].name != "identity" else ():
             values = ColumnMaker(learned.data, design.memory, False).numbers(offset)
-            logged = any(isinstance(n, ast.Call) and "log" in ast.unparse(n.func) for n in ast.walk(offset.tree))
+            logged = any(
+                isinstance(n, ast.Call) and "log" in ast.unparse(n.func)
+                for n in ast.walk(offset.tree)
+            )
             if not logged and (large := np.abs(values) > _LARGEST_OFFSET).any():
                 at = int(large.argmax())
                 raise DataError(

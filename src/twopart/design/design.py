@@ -70,7 +70,13 @@ class Design:
         return [name for name, role in self.memory["roles"].items() if role == "label"]
 
     def read(
-        self, source: Any, *, groups: bool = True, extra: Any = (), weighted: bool = False, sheet: Any = None
+        self,
+        source: Any,
+        *,
+        groups: bool = True,
+        extra: Any = (),
+        weighted: bool = False,
+        sheet: Any = None,
     ) -> pd.DataFrame:
         """New rows, read as the fitted ones were. None is dropped, so none may be incomplete."""
         needed = [*self.formulas.predictors, *(self.formulas.grouping_columns if groups else ())]
@@ -79,7 +85,8 @@ class Design:
             source,
             [*needed, *extra],
             optional=[self.weights_column] if self.weights_column and weighted else [],
-            numbers=[name for name in roles if roles[name] == "number"] + [self.weights_column or ""],
+            numbers=[name for name in roles if roles[name] == "number"]
+            + [self.weights_column or ""],
             labels=[*self.categories, *extra],
             sheet=sheet,
         )
@@ -221,5 +228,7 @@ def learn_design(
         name: role or ("number" if frame[name].dtype.kind in "biuf" else "label")
         for name, role in formulas.roles.items()
     }
-    design = Design(formulas, weights, {"levels": {}, "groups": {}, "transforms": {}, "roles": kinds})
+    design = Design(
+        formulas, weights, {"levels": {}, "groups": {}, "transforms": {}, "roles": kinds}
+    )
     return Learned(design, frame, design.matrices(frame, learning=True), notes)

@@ -190,7 +190,9 @@ def _evaluate(node: ast.AST, columns: Mapping[str, pd.Series], state: dict[str, 
     named = {str(keyword.arg): value(keyword.value) for keyword in node.keywords}
     if name in _LEARNING:
         sizes = [*arguments[1:2], named.get("df"), named.get("degree")]
-        if name in _LEARNING[3:] and any(np.size(n) == 1 and (n or 0) > limits.BASIS_COLUMNS for n in sizes):
+        if name in _LEARNING[3:] and any(
+            np.size(n) == 1 and (n or 0) > limits.BASIS_COLUMNS for n in sizes
+        ):
             raise LimitError(f"{name}() is limited to {limits.BASIS_COLUMNS} columns.")
         arguments[0] = np.asarray(arguments[0], dtype=float)
         named["_state"] = state.setdefault(ast.unparse(node), {})

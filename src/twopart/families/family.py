@@ -46,7 +46,9 @@ class Family:
         """What a part is, for labels. A gate is always the chance of a spike."""
         body = self.body
         mixed = body.discrete and self.gate != "hurdle"
-        where = "" if self.gate is None else " of the count law" if body.discrete else " off the spike"
+        where = (
+            "" if self.gate is None else " of the count law" if body.discrete else " off the spike"
+        )
         return {
             "level": "mean" + where if mixed else body.level_meaning + where * (not body.discrete),
             "zero": "chance of a structural zero" if mixed else "chance of a zero",

@@ -33,7 +33,10 @@ def predictor_blocks(matrices: Matrices) -> dict[str, list[Block]]:
             own.append(Block(Dense((OFFSET,), matrix.offset[:, None]), OFFSET))
         for grouping in matrices.groupings:
             own += [
-                Block(Indexed(grouping.levels, grouping.codes, e.values), effect_name(e, grouping.name))
+                Block(
+                    Indexed(grouping.levels, grouping.codes, e.values),
+                    effect_name(e, grouping.name),
+                )
                 for correlated in grouping.sets
                 for e in correlated
                 if e.part == part
@@ -128,7 +131,9 @@ def factor_rows(
     factor: Factor, blocks: dict[str, list[Block]], weights: np.ndarray, whitened: set[Hashable]
 ) -> Rows:
     def taken(block: Block) -> Block:
-        columns = block.columns.take(factor.rows if len(factor.rows) < len(weights) else slice(None))
+        columns = block.columns.take(
+            factor.rows if len(factor.rows) < len(weights) else slice(None)
+        )
         narrow = len(columns.names) <= _NARROW and block.owner not in whitened
         return replace(block, columns=Dense(columns.names, columns.dense()) if narrow else columns)
 

@@ -61,9 +61,13 @@ def _predict(factor: Pointer, chunk: int, values: Pointer, buffer: Pointer) -> N
         matrix = advance(pointer_to(slot[MATRIX], np.float64), chunk * slot[COLUMNS] * CHUNK)
         multiply(out, matrix, CHUNK, rows, advance(values, slot[COEFFICIENTS]), slot[COLUMNS])
         for t in range(slot[INDEXED]):
-            places = advance(pointer_to(slot[PLACES], np.int32), (chunk * slot[INDEXED] + t) * CHUNK)
+            places = advance(
+                pointer_to(slot[PLACES], np.int32), (chunk * slot[INDEXED] + t) * CHUNK
+            )
             own = t - (slot[INDEXED] - slot[SCALED])
-            entries = pointer_to(slot[ENTRIES] + (chunk * slot[SCALED] + own) * CHUNK * 8, np.float64)
+            entries = pointer_to(
+                slot[ENTRIES] + (chunk * slot[SCALED] + own) * CHUNK * 8, np.float64
+            )
             for i in range(0, rows, WIDTH):
                 term = gather(values, places, i)
                 if own >= 0:
@@ -74,7 +78,10 @@ def _predict(factor: Pointer, chunk: int, values: Pointer, buffer: Pointer) -> N
 @helper
 def _score(factor: Pointer, chunk: int, buffer: Pointer, mode: int) -> float:
     """The log likelihood of a chunk whose predictors are in the buffer."""
-    rows, data = _length(factor, chunk), pointer_to(factor[DATA] + chunk * DATA_SIZE * 8, np.float64)
+    rows, data = (
+        _length(factor, chunk),
+        pointer_to(factor[DATA] + chunk * DATA_SIZE * 8, np.float64),
+    )
     levels = advance(buffer, BUFFER_SIZE)
     if factor[IDENTITY]:
         for i in range(0, rows, WIDTH):
@@ -101,9 +108,13 @@ def _distribute(factor: Pointer, chunk: int, buffer: Pointer, slopes: Pointer) -
         out = advance(slopes, slot[COEFFICIENTS])
         add_projection(out, matrix, CHUNK, rows, given, slot[COLUMNS])
         for t in range(slot[INDEXED]):
-            places = advance(pointer_to(slot[PLACES], np.int32), (chunk * slot[INDEXED] + t) * CHUNK)
+            places = advance(
+                pointer_to(slot[PLACES], np.int32), (chunk * slot[INDEXED] + t) * CHUNK
+            )
             own = t - (slot[INDEXED] - slot[SCALED])
-            entries = pointer_to(slot[ENTRIES] + (chunk * slot[SCALED] + own) * CHUNK * 8, np.float64)
+            entries = pointer_to(
+                slot[ENTRIES] + (chunk * slot[SCALED] + own) * CHUNK * 8, np.float64
+            )
             real = min(rows, factor[ROWS] - chunk * CHUNK)
             if own < 0:
                 for i in range(real):
@@ -187,7 +198,10 @@ def linearise(
     `caution` keeps the information above that multiple of the slope, which shortens long steps.
     """
     operations, values = pointer_to(program[OPERATIONS], np.int64), _values(program, work, 0)
-    factor, lower = advance(program, HEADER + position * FACTOR_SIZE), advance(work, SCRATCH - CHUNK)
+    factor, lower = (
+        advance(program, HEADER + position * FACTOR_SIZE),
+        advance(work, SCRATCH - CHUNK),
+    )
     own, slope = advance(work, s * CHUNK), advance(work, SLOPES + s * CHUNK)
     relative = 1e-4 * (factor[IDENTITY] and s == 0)
     absolute, mode = 1e-4 - relative, factor[MODE]
@@ -206,7 +220,12 @@ def linearise(
             for i in range(0, rows, WIDTH):
                 here, at = load(lower, i), load(own, i)
                 step = at * relative + absolute
-                information, least = (here - load(slope, i)) / step, abs(here) * caution * 1e-4 / step
+                information, least = (
+                    (here - load(slope, i)) / step,
+                    abs(here) * caution * 1e-4 / step,
+                )
                 information = where(information > least, information, least)
                 store(sums, i, load(sums, i) + shares[k] * information)
-                store(sums, CHUNK + i, load(sums, CHUNK + i) + shares[k] * (here + information * at))
+                store(
+                    sums, CHUNK + i, load(sums, CHUNK + i) + shares[k] * (here + information * at)
+                )

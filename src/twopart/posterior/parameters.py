@@ -16,7 +16,16 @@ from twopart.families.chances import GATE_KERNELS
 from twopart.posterior.blocks import Block, Rows
 from twopart.posterior.tape import Node, Tape, Value
 from twopart.posterior.whitening import Whitening
-from twopart.priors import LKJ, Beta, Exponential, HalfCauchy, HalfNormal, Normal, Regression, ScalarPrior
+from twopart.priors import (
+    LKJ,
+    Beta,
+    Exponential,
+    HalfCauchy,
+    HalfNormal,
+    Normal,
+    Regression,
+    ScalarPrior,
+)
 from twopart.priors.plan import Choice, PartPlan, SetPlan
 
 Sampler = Callable[[np.random.Generator, int], np.ndarray]
@@ -118,7 +127,9 @@ class Parameters:
             self.whitening.values[name] = value = self.scalar(choice)
             self.places[name] = value.at
 
-    def coefficients(self, part: str, matrix: PartMatrix, plan: PartPlan) -> list[tuple[int, Callable[[], None]]]:
+    def coefficients(
+        self, part: str, matrix: PartMatrix, plan: PartPlan
+    ) -> list[tuple[int, Callable[[], None]]]:
         """Define the jointly sampled ones. Returns each other term's size and what defines it."""
         tape, values = self.tape, self.whitening.values
         owner = np.repeat(np.arange(len(matrix.terms)), [len(t.names) for t in matrix.terms])
@@ -184,7 +195,9 @@ class Parameters:
     ) -> list[list[Value]]:
         tape, count = self.tape, len(effects)
         sds = [self.scalar(choice, least=0.0) for choice, _ in plan.spreads]
-        sds = [x.sqrt() if squared else x for x, (_, squared) in zip(sds, plan.spreads, strict=True)]
+        sds = [
+            x.sqrt() if squared else x for x, (_, squared) in zip(sds, plan.spreads, strict=True)
+        ]
         root: list[list[Value]] = [[0] * count for _ in effects]
         if isinstance(plan.correlation, Regression):
             slope = self.scalar(Choice(plan.correlation.slope, True))

@@ -45,7 +45,9 @@ class Posterior(Target):
         for grouping in matrices.groupings:
             for k, effects in enumerate(grouping.sets):
                 if effects[0].part in parts:
-                    root = parameters.covariance_root(grouping.name, effects, plan.sets[grouping.name, k])
+                    root = parameters.covariance_root(
+                        grouping.name, effects, plan.sets[grouping.name, k]
+                    )
                     pending.append((len(grouping.levels), partial(self._define, grouping, k, root)))
         own = {part: plan.parts[part] for part in parts if part in plan.parts}
         for part, part_plan in own.items():
@@ -68,7 +70,9 @@ class Posterior(Target):
         program.seal()
         self.names = list(parameters.places)
         effect_places = [whitening.values[name].places for name in self.effects]
-        self._places = np.concatenate([list(parameters.places.values()), *effect_places]).astype(np.int64)
+        self._places = np.concatenate([list(parameters.places.values()), *effect_places]).astype(
+            np.int64
+        )
         self.kernel, self.code, self.workspace = log_density, program.code, program.workspace
         self.dimension, self.stride, self.seconds = tape.dimension, program.stride, program.seconds
         self.adjustable = whitening.active

@@ -55,7 +55,9 @@ class Program:
             first = coefficients(dense[0]).at if len(dense) == 1 else -1
             if first < 0 and dense:
                 first = self.tape.gather(places).at
-            indexed = [(b.columns, coefficients(b).at) for b in blocks if isinstance(b.columns, Indexed)]
+            indexed = [
+                (b.columns, coefficients(b).at) for b in blocks if isinstance(b.columns, Indexed)
+            ]
             indexed.sort(key=lambda pair: pair[0].values is not None)
             where = [np.where(term.index < 0, ZERO, term.index + at) for term, at in indexed]
             entries = [term.values for term, _ in indexed if term.values is not None]
@@ -90,7 +92,9 @@ class Program:
 
     def read(self, points: np.ndarray, places: np.ndarray) -> np.ndarray:
         out = np.empty((len(points), len(places)))
-        density.read_values(self.code, self.workspace(), points, len(points), places, len(places), out)
+        density.read_values(
+            self.code, self.workspace(), points, len(points), places, len(places), out
+        )
         return out
 
     def linearise(

@@ -18,7 +18,16 @@ from twopart.design.names import (
 )
 from twopart.errors import ModelError, choices
 from twopart.families import Family, Link
-from twopart.priors.laws import LKJ, Beta, HalfNormal, LogNormal, Normal, Prior, Regression, ScalarPrior
+from twopart.priors.laws import (
+    LKJ,
+    Beta,
+    HalfNormal,
+    LogNormal,
+    Normal,
+    Prior,
+    Regression,
+    ScalarPrior,
+)
 from twopart.priors.scales import part_scales
 
 COEFFICIENT_SD = 2.5  # in the part's units, like the others
@@ -69,7 +78,9 @@ def _squeezed(name: str) -> str:
     return "".join(name.split())
 
 
-def _basis(moments: ColumnMoments, left_out: np.ndarray, joint: np.ndarray) -> tuple[np.ndarray, ...]:
+def _basis(
+    moments: ColumnMoments, left_out: np.ndarray, joint: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The basis, and the sd of what each of its coefficients multiplies."""
     covariance, means, anchor = moments.covariance, moments.means, moments.anchor
     basis, spread = np.eye(len(means)), np.ones(len(means))
@@ -221,7 +232,9 @@ class PriorPlan:
                 raise ModelError(f"The Regression prior already sets {exact[0]!r}. Remove one.")
             self.texts |= dict.fromkeys([*(each[0] for each in keys), *pairs], str(correlation))
             variances = correlation.first_variance, correlation.residual_variance
-            return SetPlan([(Choice(p, True, 0.25), True) for p in variances], correlation, centring)
+            return SetPlan(
+                [(Choice(p, True, 0.25), True) for p in variances], correlation, centring
+            )
         intercepts = {e.part: k for k, e in enumerate(effects) if e.column == INTERCEPT}
         sizes = []
         for k, effect in enumerate(effects):

@@ -54,7 +54,8 @@ def part_scales(
 ) -> dict[str, Scale]:
     """Without an outcome, as when data are simulated, the level is taken to be near 1."""
     scales = {
-        part: Scale(0.0, _GATE_UNITS.get(link.name, 1.0), 0.0) for part, link in family.links.items()
+        part: Scale(0.0, _GATE_UNITS.get(link.name, 1.0), 0.0)
+        for part, link in family.links.items()
     }
     if y is None:
         return scales

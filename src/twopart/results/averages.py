@@ -28,7 +28,9 @@ def as_list(names: Any) -> list[str]:
 class Averager:
     """Weighted averages over the rows of each group of a frame."""
 
-    def __init__(self, fit: "Fit", quantity: Quantity, frame: pd.DataFrame, by: list[str], groups: str) -> None:
+    def __init__(
+        self, fit: "Fit", quantity: Quantity, frame: pd.DataFrame, by: list[str], groups: str
+    ) -> None:
         self.fit, self.quantity, self.frame, self.by, self.groups = fit, quantity, frame, by, groups
         self.codes, levels = combined_levels(frame, by)
         self.keys = pd.DataFrame(levels, columns=by)
@@ -55,11 +57,15 @@ class Averager:
             result[where] += sums
         return result
 
-    def estimate(self, keys: pd.DataFrame, values: np.ndarray, title: str, within: Any = ()) -> Estimate:
+    def estimate(
+        self, keys: pd.DataFrame, values: np.ndarray, title: str, within: Any = ()
+    ) -> Estimate:
         return Estimate(keys, values.__getitem__, self.fit.shape, title, self.fit.warning, within)
 
     def as_they_are(self) -> Estimate:
-        return self.estimate(self.keys, self.average(self.frame, self.codes, self.shares), self.title)
+        return self.estimate(
+            self.keys, self.average(self.frame, self.codes, self.shares), self.title
+        )
 
     def _is_category(self, variable: str) -> bool:
         known = self.fit.design.formulas.roles
@@ -112,7 +118,10 @@ class Averager:
         moved = self.frame.assign(**{variable: self.frame[variable].astype(float) + step})
         change = compared(self.average(moved, self.codes, self.shares), here, scale)
         if scale == "ratio":
-            title, result = f"ratio of the {self.title} per unit of {variable}", change ** (1 / step)
+            title, result = (
+                f"ratio of the {self.title} per unit of {variable}",
+                change ** (1 / step),
+            )
         else:
             title, result = f"average slope of the {self.title} in {variable}", change / step
         keys = self.keys.assign(variable=variable)

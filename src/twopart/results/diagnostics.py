@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from twopart.posterior.draws import Draws, SamplerRecord
-from twopart.sampling.mixing import ESS_LIMIT, FEWEST_DRAWS, RHAT_LIMIT, bulk_ess_and_rhat, effect_rhat_limit
+from twopart.sampling.mixing import (
+    ESS_LIMIT,
+    FEWEST_DRAWS,
+    RHAT_LIMIT,
+    bulk_ess_and_rhat,
+    effect_rhat_limit,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +81,9 @@ def diagnose(
 ) -> Diagnostics:
     """`mixing` has each parameter's and each effect's (ESS, R-hat), if they are known already."""
     if mixing is None:
-        mixing = dict(zip(sample.names, np.transpose(bulk_ess_and_rhat(sample.values)), strict=True))
+        mixing = dict(
+            zip(sample.names, np.transpose(bulk_ess_and_rhat(sample.values)), strict=True)
+        )
         mixing |= {k: np.array(bulk_ess_and_rhat(each)) for k, each in sample.effects.items()}
     ess, rhat = np.reshape([mixing[name] for name in sample.names], (-1, 2)).T
     effect_ess, effect_rhat = ({name: mixing[name][k] for name in sample.effects} for k in (0, 1))

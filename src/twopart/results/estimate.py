@@ -78,7 +78,9 @@ class Estimate:
         return len(self.keys)
 
     def _gathered(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        blocks = map_blocks(lambda rows: function(self._rows(rows)), len(self), np.prod(self._shape))
+        blocks = map_blocks(
+            lambda rows: function(self._rows(rows)), len(self), np.prod(self._shape)
+        )
         return np.concatenate([*blocks] or [function(np.empty((0, np.prod(self._shape))))])
 
     @cached_property
@@ -91,7 +93,9 @@ class Estimate:
                 ".prob(), which never hold them, or ask for fewer rows."
             )
         values = np.empty((len(self), size))
-        for _ in map_blocks(lambda rows: np.copyto(values[rows], self._rows(rows)), len(self), size):
+        for _ in map_blocks(
+            lambda rows: np.copyto(values[rows], self._rows(rows)), len(self), size
+        ):
             pass
         self._rows = values.__getitem__
         return values
@@ -142,13 +146,19 @@ class Estimate:
             values = sign * self.values[rows]
             winners = values == np.fmin.reduce(values, axis=0)
             chances[rows] = (winners / np.maximum(winners.sum(axis=0), 1)).mean(axis=1)
-        return table.assign(rank=ranks if np.isnan(ranks).any() else ranks.astype(int), p_best=chances)
+        return table.assign(
+            rank=ranks if np.isnan(ranks).any() else ranks.astype(int), p_best=chances
+        )
 
     def contrasts(self, scale: str = "difference", reference: Any = None) -> "Estimate":
         """Each row against each earlier row, or against the row that `reference` names."""
         own = [name for name in self.keys if name not in self._within]
         names = [", ".join(map(label, row)) for row in self.keys[own].itertuples(index=False)]
-        wanted = ", ".join(map(label, reference)) if isinstance(reference, tuple | list) else label(reference)
+        wanted = (
+            ", ".join(map(label, reference))
+            if isinstance(reference, tuple | list)
+            else label(reference)
+        )
         pairs: list[tuple[int, int]] = []
         for rows in self._sets():
             if reference is None:
@@ -159,7 +169,9 @@ class Estimate:
             base = [row for row in rows if names[row].casefold() == wanted.casefold()]
             if not base:
                 known = choices(wanted, [names[row] for row in rows])
-                raise ModelError(f"There is no {', '.join(own)} {wanted!r} to compare with. {known}")
+                raise ModelError(
+                    f"There is no {', '.join(own)} {wanted!r} to compare with. {known}"
+                )
             pairs += [(row, base[0]) for row in rows if row != base[0]]
         left, right = np.array(pairs, dtype=int).reshape(-1, 2).T
         keys = self.keys.iloc[left].reset_index(drop=True)
@@ -170,7 +182,9 @@ class Estimate:
             keys,
             lambda rows: compared(values[left[rows]], values[right[rows]], scale),
             self._shape,
-            f"{scale} in the {self.title}" if scale == "difference" else f"ratio of the {self.title}",
+            f"{scale} in the {self.title}"
+            if scale == "difference"
+            else f"ratio of the {self.title}",
             self.warning,
             self._within,
         )
@@ -179,7 +193,9 @@ class Estimate:
 
     def transformed(self, function: Callable[[np.ndarray], np.ndarray], title: str) -> "Estimate":
         """A function of the quantity, draw by draw."""
-        result = Estimate(self.keys[[]], lambda rows: function(self._rows(rows)), self._shape, title, self.warning)
+        result = Estimate(
+            self.keys[[]], lambda rows: function(self._rows(rows)), self._shape, title, self.warning
+        )
         result.keys, result._within = self.keys, self._within
         return result
 

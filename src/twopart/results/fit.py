@@ -51,7 +51,9 @@ class Fit:
         self.n_rows, self.shape = len(data), sample.values.shape[1:]
         self._diagnostics, self._sheet = diagnostics, sheet
         # Kept for columns that the model does not use, and so that no output overwrites it.
-        self.source = Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else source
+        self.source = (
+            Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else source
+        )
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -63,7 +65,9 @@ class Fit:
     @property
     def warning(self) -> str | None:
         """What every table and report must say, if the fit cannot be trusted."""
-        return None if self.record is None or self.diagnostics.ok else f"Warning: {self.diagnostics}"
+        return (
+            None if self.record is None or self.diagnostics.ok else f"Warning: {self.diagnostics}"
+        )
 
     @cached_property
     def y(self) -> np.ndarray:
@@ -106,7 +110,11 @@ class Fit:
         names = [*self.sample.names, *(self._effects() if effects else ())]
         arrays = [self.sample.values, *(self.sample.effects.values() if effects else ())]
         size = int(np.prod(self.shape))
-        blocks = [each[at : at + 256].reshape(-1, size) for each in arrays for at in range(0, len(each) or 1, 256)]
+        blocks = [
+            each[at : at + 256].reshape(-1, size)
+            for each in arrays
+            for at in range(0, len(each) or 1, 256)
+        ]
         numbers = np.concatenate([summarise(block, interval) for block in blocks])
         table = pd.DataFrame(numbers, pd.Index(names, name="parameter"), COLUMNS)
         if self.record:
@@ -122,14 +130,20 @@ class Fit:
         kept = np.unique(np.linspace(0, size - 1, min(count, size)).astype(int))
         fewer = copy.copy(self)
         effects = {k: v.reshape(len(v), 1, size)[..., kept] for k, v in self.sample.effects.items()}
-        fewer.sample = Draws(self.sample.names, self.sample.values.reshape(-1, 1, size)[..., kept], effects)
+        fewer.sample = Draws(
+            self.sample.names, self.sample.values.reshape(-1, 1, size)[..., kept], effects
+        )
         fewer.shape, fewer._diagnostics = (1, len(kept)), self.diagnostics if self.record else None
         return fewer
 
-    def rows(self, new: Any = None, groups: str = "conditional", extra: Any = (), weighted: bool = False) -> pd.DataFrame:
+    def rows(
+        self, new: Any = None, groups: str = "conditional", extra: Any = (), weighted: bool = False
+    ) -> pd.DataFrame:
         """The fitted rows or new ones, with `extra` columns that the model may not use."""
         if new is not None:
-            return self.design.read(new, groups=groups == "conditional", extra=extra, weighted=weighted)
+            return self.design.read(
+                new, groups=groups == "conditional", extra=extra, weighted=weighted
+            )
         if not (others := [name for name in extra if name not in self.data]):
             return self.data
         if self.source is None:
@@ -138,7 +152,12 @@ class Fit:
                 "Pass the table that has it as data=."
             )
         own = list(self.data)
-        whole = read_table(self.source, [*own, *others], labels=[*self.design.categories, *others], sheet=self._sheet)
+        whole = read_table(
+            self.source,
+            [*own, *others],
+            labels=[*self.design.categories, *others],
+            sheet=self._sheet,
+        )
         whole = whole.dropna(subset=own)
         whole = whole[self.design.weights(whole) > 0]
         if len(whole) != self.n_rows or not np.array_equal(self.design.outcome(whole), self.y):
@@ -156,16 +175,31 @@ class Fit:
         """The quantity for each row. `groups` is "conditional", "population" or "typical"."""
         asked, frame = resolve(quantity, self.family), self.rows(new, groups)
         predictor = self.predictor(frame, groups)
-        keys = pd.DataFrame({"line" if frame.index.name == "line" else "row": frame.index.to_flat_index()})
+        keys = pd.DataFrame(
+            {"line" if frame.index.name == "line" else "row": frame.index.to_flat_index()}
+        )
         title = asked.label.format(self.outcome)
-        return Estimate(keys, lambda rows: predictor.values(asked, rows), self.shape, title, self.warning)
+        return Estimate(
+            keys, lambda rows: predictor.values(asked, rows), self.shape, title, self.warning
+        )
 
     def _averager(self, quantity: str | Quantity, by: Any, data: Any, groups: str) -> Averager:
         by = as_list(by)
-        return Averager(self, resolve(quantity, self.family), self.rows(data, groups, by, weighted=True), by, groups)
+        return Averager(
+            self,
+            resolve(quantity, self.family),
+            self.rows(data, groups, by, weighted=True),
+            by,
+            groups,
+        )
 
     def average(
-        self, quantity: str | Quantity = "mean", by: Any = None, data: Any = None, *, groups: str = "conditional"
+        self,
+        quantity: str | Quantity = "mean",
+        by: Any = None,
+        data: Any = None,
+        *,
+        groups: str = "conditional",
     ) -> Estimate:
         """The quantity averaged over the rows of each group, draw by draw."""
         return self._averager(quantity, by, data, groups).as_they_are()
@@ -270,13 +304,20 @@ class Fit:
             summary["r_hat"] = summary["r_hat"].map("{:.3f}".format)
         size = f"{self.n_rows:,} rows; {self.shape[0]} chains of {self.shape[1]:,} draws; seed {self.seed}"
         verdict = str(self.diagnostics) if self.record else "These are draws from the prior."
-        return [f"{self.model.heading()}\n{size}", summary, self.prior_table(), "\n".join([*self.notes, verdict])]
+        return [
+            f"{self.model.heading()}\n{size}",
+            summary,
+            self.prior_table(),
+            "\n".join([*self.notes, verdict]),
+        ]
 
     def __repr__(self) -> str:
         return "\n\n".join(s if isinstance(s, str) else table_text(s) for s in self._sections())
 
     def _repr_html_(self) -> str:
         return "".join(
-            f"<pre>{escape(s)}</pre>" if isinstance(s, str) else s.to_html(index=False, float_format="{:.4g}".format)
+            f"<pre>{escape(s)}</pre>"
+            if isinstance(s, str)
+            else s.to_html(index=False, float_format="{:.4g}".format)
             for s in self._sections()
         )

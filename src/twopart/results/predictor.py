@@ -64,12 +64,16 @@ class Predictor:
             return []
 
         def values(terms: list[Dense | Indexed]) -> np.ndarray:
-            return np.array([self.sample.flat[coefficient_name(part, n)] for t in terms for n in t.names])
+            return np.array(
+                [self.sample.flat[coefficient_name(part, n)] for t in terms for n in t.names]
+            )
 
         terms = self.matrices.parts[part].terms
         wide = [term for term in terms if isinstance(term, Indexed) and len(term.names) > _NARROW]
         narrow = [term for term in terms if not any(term is each for each in wide)]
-        merged = [(Dense((), np.hstack([t.dense() for t in narrow])), values(narrow))] if narrow else []
+        merged = (
+            [(Dense((), np.hstack([t.dense() for t in narrow])), values(narrow))] if narrow else []
+        )
         return [*merged, *((term, values([term])) for term in wide)]
 
     def _needed(self, parts: tuple[str, ...] | None) -> list[str]:
@@ -101,7 +105,10 @@ class Predictor:
                         own = known[np.where(new, 0, codes)].reshape(len(codes), -1)
                         for at in np.flatnonzero(new):
                             own[at] = unseen[codes[at]][e]
-                        yield effect.part, own if effect.values is None else own * effect.values[rows, None]
+                        yield (
+                            effect.part,
+                            own if effect.values is None else own * effect.values[rows, None],
+                        )
 
     def _new_group(self, g: int, k: int, code: int) -> np.ndarray:
         root = self._roots[g, k]
@@ -114,7 +121,9 @@ class Predictor:
                 term = own[coupling.source]
                 if coupling.name:
                     term = term * self.sample.flat[coefficient_name(part, coupling.name)]
-                own[part] = own[part] + (term if coupling.values is None else term * coupling.values[rows, None])
+                own[part] = own[part] + (
+                    term if coupling.values is None else term * coupling.values[rows, None]
+                )
         return own
 
     def predictors(self, rows: Rows, parts: tuple[str, ...] | None = None) -> dict[str, Any]:
@@ -142,7 +151,9 @@ class Predictor:
         return self._law(predictors)
 
     def _shape(self, rows: Rows) -> tuple[int, int]:
-        return len(range(self.matrices.n_rows)[rows] if isinstance(rows, slice) else rows), self.draws
+        return len(
+            range(self.matrices.n_rows)[rows] if isinstance(rows, slice) else rows
+        ), self.draws
 
     def values(self, quantity: Quantity, rows: Rows) -> np.ndarray:
         predictors = self.predictors(rows, quantity.parts)
@@ -164,17 +175,27 @@ class Predictor:
                 own: dict[str, Any] = dict.fromkeys(parts, 0.0)
                 for effect, size in zip(self.matrices.groupings[g].sets[k], column, strict=True):
                     if effect.part in own:
-                        own[effect.part] = own[effect.part] + size * (1 if effect.values is None else effect.values[rows, None])
+                        own[effect.part] = own[effect.part] + size * (
+                            1 if effect.values is None else effect.values[rows, None]
+                        )
                 yield self._coupled(own, rows)
 
     def _integrated(self, quantity: Quantity, rows: Rows, predictors: dict[str, Any]) -> Any:
         """The quantity averaged over the normal law of the group effects, by the trapezoid rule."""
         loadings = list(self._loadings(rows, list(predictors)))
         parts = [part for part in predictors if quantity.parts is None or part in quantity.parts]
-        covariance = {(a, b): sum(own[a] * own[b] for own in loadings) for a in parts for b in parts}
+        covariance = {
+            (a, b): sum(own[a] * own[b] for own in loadings) for a in parts for b in parts
+        }
         factor, family = 1.0, self.family
-        plain = quantity.parts == ("level",) or (quantity.label == "mean of {}" and family.gate != "hurdle")
-        if quantity.scales and family.links["level"].name == "log" and (plain or not family.body.discrete):
+        plain = quantity.parts == ("level",) or (
+            quantity.label == "mean of {}" and family.gate != "hurdle"
+        )
+        if (
+            quantity.scales
+            and family.links["level"].name == "log"
+            and (plain or not family.body.discrete)
+        ):
             # The quantity is proportional to exp(level), which tilts the normal law exactly.
             parts.remove("level")
             factor = np.exp(0.5 * covariance["level", "level"])
@@ -191,7 +212,10 @@ class Predictor:
         total = 0.0
         for nodes in product(*map(_normal_rule, axes)):
             weight, z = np.prod([w for _, w in nodes]), [z for z, _ in nodes]
-            moved = {p: predictors[p] + sum(a * axis[p] for a, axis in zip(z, axes, strict=True)) for p in parts}
+            moved = {
+                p: predictors[p] + sum(a * axis[p] for a, axis in zip(z, axes, strict=True))
+                for p in parts
+            }
             if len(axes) < 2 or weight > 1e-11:
                 total += weight * quantity.of(self._law(predictors | moved))
         return factor * total

@@ -43,7 +43,10 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     if fit.record:
         checked = fit.diagnostics
         record = {key: getattr(fit.record, key) for key in ("methods", "saturated", "gradients")}
-        arrays |= {"divergent": fit.record.divergent, "mixing": np.array([checked.ess, checked.rhat])}
+        arrays |= {
+            "divergent": fit.record.divergent,
+            "mixing": np.array([checked.ess, checked.rhat]),
+        }
         for k, name in enumerate(fit.sample.effects):
             arrays[f"mixing{k}"] = np.array([checked.effect_ess[name], checked.effect_rhat[name]])
     document = {
@@ -96,7 +99,17 @@ def _restore(archive: zipfile.ZipFile, document: dict[str, Any]) -> Fit:
         diagnostics = diagnose(sample, record, mixing)
     design = Design.from_json(model.formulas, model.weights, document["design"])
     notes = tuple(document["notes"])
-    fit = Fit(model, design, data, sample, document["priors"], document["seed"], notes, record, diagnostics)
+    fit = Fit(
+        model,
+        design,
+        data,
+        sample,
+        document["priors"],
+        document["seed"],
+        notes,
+        record,
+        diagnostics,
+    )
     if not np.allclose(_fingerprint(fit), document["fingerprint"], rtol=1e-6, atol=1e-6):
         raise ValueError("its draws do not give the log densities stored with them")
     return fit

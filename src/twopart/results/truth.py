@@ -34,7 +34,9 @@ def true_draws(family: Family, matrices: Matrices, given: Mapping[str, Any], see
     for name, value in values.items():
         least = 0 if name.startswith("sd(") else -1 if name.startswith("cor(") else -np.inf
         most = 1 if name.startswith("cor(") else np.inf
-        if not (least <= value <= most and np.isfinite(value)) or (name == dispersion and value <= 0):
+        if not (least <= value <= most and np.isfinite(value)) or (
+            name == dispersion and value <= 0
+        ):
             raise ModelError(f"{name} cannot be {value:g}.")
     sample = Draws(tuple(names), np.reshape([values[name] for name in names], (-1, 1, 1)))
     rng = np.random.default_rng(seed)

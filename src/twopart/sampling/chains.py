@@ -14,7 +14,13 @@ from twopart.sampling.target import JOB_SECONDS, Target
 
 # Rounds of warm-up: iterations of each of four chains, whether to retune the coordinates after
 # it, and whether to refit the metric.
-_ROUNDS = [(12, True, False), (30, True, True), (40, False, True), (70, False, True), (20, False, False)]
+_ROUNDS = [
+    (12, True, False),
+    (30, True, True),
+    (40, False, True),
+    (70, False, True),
+    (20, False, False),
+]
 WARMUP = sum(length for length, *_ in _ROUNDS)
 _SEGMENT_VALUES = 2**18
 ACCEPTANCE = 0.8
@@ -42,7 +48,9 @@ class _Chain:
 
 
 class Chains:
-    def __init__(self, target: Target, start: Start, seed: np.random.SeedSequence, count: int) -> None:
+    def __init__(
+        self, target: Target, start: Start, seed: np.random.SeedSequence, count: int
+    ) -> None:
         self.target, self._stop = target, np.zeros(1, dtype=np.int64)
         self._chains = [_Chain(target, each, self._stop) for each in seed.spawn(count)]
         self._root, self._scales = start.root, np.ones(target.dimension - target.dense)
@@ -104,7 +112,9 @@ class Chains:
             length = stretch * max(length, 4 * length // count)
             rows = np.empty((count, length, 2 * target.stride))
 
-            def keep(chain: int, first: int, out: np.ndarray, _: object, rows: np.ndarray = rows) -> None:
+            def keep(
+                chain: int, first: int, out: np.ndarray, _: object, rows: np.ndarray = rows
+            ) -> None:
                 rows[chain, first : first + len(out)] = out
                 advanced(len(out))
 

@@ -48,7 +48,9 @@ class Sample:
         return not ((self.mixing[0] <= enough).any() or (self.mixing[1] >= limits).any())
 
 
-def _extend(chains: Chains, sample: Sample, start: int, thinning: int, advanced: Callable[[int], None]) -> None:
+def _extend(
+    chains: Chains, sample: Sample, start: int, thinning: int, advanced: Callable[[int], None]
+) -> None:
     def keep(chain: int, first: int, points: np.ndarray, divergent: np.ndarray) -> None:
         sample.put(chain, start + first, chains.target.report(points))
         sample.divergent[chain, start + first : start + first + len(points)] = divergent
@@ -90,7 +92,10 @@ def draw_sample(
             if sample.mixed():
                 return sample
 
-    walkers, sample = Chains(target, start, seed, chains), Sample.empty("nuts", target, chains, draws)
+    walkers, sample = (
+        Chains(target, start, seed, chains),
+        Sample.empty("nuts", target, chains, draws),
+    )
     walkers.warm_up(ACCEPTANCE, 1, advanced)
     _extend(walkers, sample, 0, 1, advanced)
     allowed = 3 * sample.gradients + _EXTRA_SECONDS / target.seconds
@@ -101,7 +106,9 @@ def draw_sample(
             break
         if not careful and (sample.divergent.any() or thinning >= 4):
             careful = True
-            walkers.warm_up(_CAREFUL_ACCEPTANCE if sample.divergent.any() else ACCEPTANCE, 4, advanced)
+            walkers.warm_up(
+                _CAREFUL_ACCEPTANCE if sample.divergent.any() else ACCEPTANCE, 4, advanced
+            )
             _extend(walkers, sample, 0, thinning, advanced)
         elif sample.divergent.any() and sample.mixed():
             break

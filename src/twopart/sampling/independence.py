@@ -24,7 +24,9 @@ def pareto_k(weights: np.ndarray) -> float:
     excess = tail[1:] - tail[0]
     grid = np.arange(1, 31 + int(len(excess) ** 0.5))
     with np.errstate(all="ignore"):
-        rates = 1 / excess[-1] + (1 - np.sqrt(len(grid) / (grid - 0.5))) / (3 * excess[len(excess) // 4])
+        rates = 1 / excess[-1] + (1 - np.sqrt(len(grid) / (grid - 0.5))) / (
+            3 * excess[len(excess) // 4]
+        )
         shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
         fits = len(excess) * (np.log(-rates / shapes) - shapes - 1)
         shares = np.exp(fits - fits.max())

@@ -51,7 +51,9 @@ def _state(chain: Pointer, states: Pointer, which: int) -> Pointer:
 
 
 @helper
-def _move(chain: Pointer, transposed: int, x: Pointer, by: float, out: Pointer, spare: Pointer) -> None:
+def _move(
+    chain: Pointer, transposed: int, x: Pointer, by: float, out: Pointer, spare: Pointer
+) -> None:
     """out += by · A·x, or by · Aᵀ·x. The metric's root A is dense at first and diagonal after."""
     dense, metric = chain[DENSE], pointer_to(chain[METRIC], np.float64)
     multiply(spare, advance(metric, transposed * dense * dense), dense, dense, x, dense)
@@ -197,7 +199,9 @@ def _reflect(chain: Pointer, states: Pointer) -> None:
         copy(current, image, SCALARS + 2 * chain[STRIDE])
 
 
-@kernel(types.void(INTEGERS, DOUBLES, DOUBLES, DOUBLES, INTEGER, INTEGER, INTEGER, DOUBLES, INTEGERS))
+@kernel(
+    types.void(INTEGERS, DOUBLES, DOUBLES, DOUBLES, INTEGER, INTEGER, INTEGER, DOUBLES, INTEGERS)
+)
 def run_chain(
     chain: Pointer,
     states: Pointer,
@@ -221,6 +225,8 @@ def run_chain(
             _reflect(chain, states)
         if tuning[ACCEPTANCE]:
             tuning[TUNED] += 1.0
-            tuning[STEP] *= math.exp((acceptance - tuning[ACCEPTANCE]) * 3.0 / (tuning[TUNED] + 2.0))
+            tuning[STEP] *= math.exp(
+                (acceptance - tuning[ACCEPTANCE]) * 3.0 / (tuning[TUNED] + 2.0)
+            )
         divergent[k // thinning] += diverged
         copy(advance(out, k // thinning * width), advance(current, SCALARS), width)

@@ -19,7 +19,9 @@ class Start:
     converged: bool
 
 
-def _curvature(target: Target, point: np.ndarray, count: int) -> tuple[float, np.ndarray, np.ndarray]:
+def _curvature(
+    target: Target, point: np.ndarray, count: int
+) -> tuple[float, np.ndarray, np.ndarray]:
     """The log density, its gradient, and a root of the inverse of its Hessian made definite."""
     points = np.tile(point, (count + 1, 1))
     points[1:, :count] += _DIFFERENCE * np.eye(count)

@@ -51,7 +51,9 @@ class Target:
         def run(start: int) -> None:
             some, work = slice(start, start + size), self.workspace(batched=True)
             count = len(points[some])
-            self.kernel(self.code, work, points[some], count, values[some], gradients[some], gradient)
+            self.kernel(
+                self.code, work, points[some], count, values[some], gradients[some], gradient
+            )
 
         map_threads(run, range(0, len(points), size))
         return np.where((values > WALL / 2) & (values < np.inf), values, -np.inf), gradients

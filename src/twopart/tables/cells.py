@@ -42,7 +42,9 @@ class TextColumn:
         if self.cells.dtype != object:
             return np.zeros(len(self.cells), dtype=bool)
         kinds = int | float | np.number
-        return np.array([isinstance(c, kinds) and not isinstance(c, bool) for c in self.cells], bool)
+        return np.array(
+            [isinstance(c, kinds) and not isinstance(c, bool) for c in self.cells], bool
+        )
 
     @cached_property
     def _raw(self) -> pa.Array:

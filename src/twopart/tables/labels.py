@@ -20,7 +20,9 @@ def label(value: Any) -> str:
 
 def folded(name: object) -> str:
     """What is left of a name when case and spacing do not count."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").split()).casefold()
+    return " ".join(
+        unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").split()
+    ).casefold()
 
 
 def _natural(value: Any) -> list[Any]:
@@ -32,7 +34,9 @@ def _natural(value: Any) -> list[Any]:
 def ordered_levels(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each row's code, and the values present: in a categorical's own order, or 2 before 10."""
     own_order = values.dtype.kind in "biuf" or isinstance(values.dtype, pd.CategoricalDtype)
-    codes, found = pd.factorize(values if values.dtype.kind == "O" else values.to_numpy(), own_order)
+    codes, found = pd.factorize(
+        values if values.dtype.kind == "O" else values.to_numpy(), own_order
+    )
     levels = found.tolist()
     if own_order:
         return codes, levels

@@ -49,6 +49,9 @@ def table_text(table: pd.DataFrame, exact: Collection[str] = ()) -> str:
     for position, (name, values) in enumerate(table.items()):
         cells = [str(name), *(cell_text(value, name in exact) for value in values)]
         cells = [printable(cell).replace("\n", " ") for cell in cells]
-        width, prose = max(map(len, cells)), any(c[:1].isalpha() and c != "undefined" for c in cells[1:])
+        width, prose = (
+            max(map(len, cells)),
+            any(c[:1].isalpha() and c != "undefined" for c in cells[1:]),
+        )
         columns.append([c.ljust(width) if prose or not position else c.rjust(width) for c in cells])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
