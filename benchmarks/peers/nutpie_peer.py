@@ -126,11 +126,8 @@ def prepare(problem: Problem, form: str, draws: int) -> Sampler:
     def sample(seed: int, started: Callable[[], None]) -> Run:
         started()
         start = time.perf_counter()
-        running = nutpie.sample(compiled, draws=draws, seed=seed, blocking=False, **options)
-        while not running.is_finished:
-            time.sleep(0.002)
-        seconds = time.perf_counter() - start  # before the draws are converted
-        trace = running.wait()
+        trace = nutpie.sample(compiled, draws=draws, seed=seed, **options)
+        seconds = time.perf_counter() - start
         raw = {n: np.atleast_3d(trace.posterior[n].to_numpy()) for n in problem.variables}
         return Run(
             seconds, problem.named(raw, centred=True), int(trace.sample_stats["diverging"].sum())

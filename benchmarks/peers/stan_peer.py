@@ -120,7 +120,7 @@ def prepare(problem: Problem, form: str, draws: int) -> Sampler:
             sig_figs=6,
             show_progress=False,
             output_dir=f"seed-{seed}",
-        ).runset.csv_files
+        ).csv_files
         # The clock stops at the last draw written, before cmdstanpy checks the files.
         seconds = max(Path(file).stat().st_mtime for file in files) - start
         raw = _read(files, {*problem.variables, "divergent__"})
