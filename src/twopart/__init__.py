@@ -1,7 +1,7 @@
 """Bayesian two-part models for outcomes with many exact zeros."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -32,9 +32,6 @@ _HOMES = {
 }
 _MODULES = ("datasets", "plots", "priors")
 __all__ = [*_HOMES, *_MODULES]
-
-if TYPE_CHECKING:
-    pass
 
 
 def __getattr__(name: str) -> Any:

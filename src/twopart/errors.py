@@ -1,8 +1,15 @@
 """The errors and warnings that users see."""
 
+import secrets
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+_quiet = ContextVar("quiet", default=False)
 
 
 class TwopartError(ValueError):
@@ -30,7 +37,18 @@ class TwopartWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, TwopartWarning, stacklevel=3)
+    if not _quiet.get():
+        warnings.warn(message, TwopartWarning, stacklevel=3)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For the many fits of one analysis, which counts their troubles and reports them once."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 def choices(wrong: object, known: Iterable[object], most: int = 12) -> str:
@@ -39,3 +57,20 @@ def choices(wrong: object, known: Iterable[object], most: int = 12) -> str:
     near = get_close_matches(str(wrong), names[:2000], n=1)
     listed = ", ".join(names[:most]) + (f", … ({len(names)} in all)" if len(names) > most else "")
     return (f"Did you mean {near[0]!r}? " if near else "") + f"Choose from: {listed}."
+
+
+def checked_seed(seed: int | None) -> int:
+    """The seed, or a new one that can be reported and used again."""
+    if seed is None:
+        return secrets.randbelow(10**9)
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ModelError(f"seed must be a whole number, 0 or more, and not {seed!r}.")
+    return int(seed)
+
+
+def checked_count(name: str, value: Any, most: int, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ModelError(f"{name} must be a whole number, {least} or more, and not {value!r}.")
+    if int(value) > most:
+        raise LimitError(f"{name} is {value:,}, and the limit here is {most:,}.")
+    return int(value)

@@ -1,47 +1,20 @@
-"""A model, and the chain of stages that fits it: design, log density, sampler, results."""
+"""A model: what users write down, fit and simulate from."""
 
-import secrets
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twopart import limits
-from twopart.compiled.threads import serial_algebra
-from twopart.design import Formulas, Learned, learn_design
-from twopart.design.checks import check_offsets, sparse_level_notes
-from twopart.design.names import parameter_names
-from twopart.errors import LimitError, ModelError, choices, warn
+from twopart.design import Formulas, learn_design
+from twopart.design.checks import check_offsets
+from twopart.errors import ModelError, checked_seed, choices, warn
 from twopart.families import get_family
-from twopart.posterior.draws import Draws, SamplerRecord
-from twopart.posterior.posterior import Posterior, separate_posteriors
+from twopart.fitting import Problem
 from twopart.priors import Prior
-from twopart.priors.plan import PriorPlan
-from twopart.progress import progress
-from twopart.results import Fit, diagnose
+from twopart.results import Fit
 from twopart.results.truth import true_draws
-from twopart.sampling.chains import WARMUP
-from twopart.sampling.driver import draw_sample
-from twopart.tables import read_table, row_label
-
-
-def checked_seed(seed: int | None) -> int:
-    """The seed, or a new one that can be reported and used again."""
-    if seed is None:
-        return secrets.randbelow(10**9)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ModelError(f"seed must be a whole number, 0 or more, and not {seed!r}.")
-    return int(seed)
-
-
-def checked_count(name: str, value: Any, most: int, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ModelError(f"{name} must be a whole number, {least} or more, and not {value!r}.")
-    if int(value) > most:
-        raise LimitError(f"{name} is {value:,}, and the limit here is {most:,}.")
-    return int(value)
+from twopart.tables import read_table
 
 
 class Model:
@@ -130,40 +103,6 @@ class Model:
             "on\n    correlations, LogNormal(·, 1.5) on a constant dispersion"
         )
 
-    def _prepare(
-        self, data: Any, sheet: Any, outcome: bool
-    ) -> tuple[Learned, Any, np.ndarray, PriorPlan]:
-        learned = learn_design(
-            self.formulas, data, weights=self.weights, sheet=sheet, outcome=outcome
-        )
-        y, weights = None, learned.design.weights(learned.data)
-        if outcome:
-            y = learned.design.outcome(learned.data)
-            name = self.formulas.outcome.text
-            self.family.check_outcome(y, name, lambda at: row_label(learned.data, at))
-        check_offsets(learned, self.family.links)
-        return (
-            learned,
-            y,
-            weights,
-            PriorPlan(self.priors, self.family, learned.matrices, y, weights),
-        )
-
-    def _sizes(self, learned: Learned, chains: int, draws: int) -> tuple[list[str], int, int]:
-        chains = checked_count("chains", chains, limits.CHAINS)
-        draws = checked_count("draws", draws, limits.DRAWS // chains)
-        names = parameter_names(
-            learned.matrices, self.family.parts, self.family.body.dispersion_name
-        )
-        effects = sum(len(g.levels) * sum(map(len, g.sets)) for g in learned.matrices.groupings)
-        if (2 * len(names) + effects) * chains * draws > limits.STORED_VALUES:
-            raise LimitError(
-                f"{chains * draws:,} draws of {len(names) + effects:,} parameters and group effects "
-                f"are past the limit of {limits.STORED_VALUES:,} stored values. Ask for fewer draws."
-            )
-        return names, chains, draws
-
-    @serial_algebra()
     def fit(
         self,
         data: Any,
@@ -176,98 +115,39 @@ class Model:
     ) -> Fit:
         """Sample the posterior. `data` is a data frame or a file's path.
 
-        `sampler="nuts"` rules out the independence sampler, which is otherwise used where it suits.
+        `sampler="nuts"` rules out the independence sampler, which is used wherever it suits.
         """
         if sampler not in ("auto", "nuts"):
-            raise ModelError(
-                f"There is no sampler {sampler!r}. {choices(sampler, ['auto', 'nuts'])}"
-            )
-        seed = checked_seed(seed)
-        learned, y, weights, plan = self._prepare(data, sheet, outcome=True)
-        names, chains, draws = self._sizes(learned, chains, draws)
-        posteriors = separate_posteriors(self.family, learned.matrices, plan, y, weights)
-        seeds = np.random.SeedSequence(seed).spawn(len(posteriors))
-        with progress("Sampling", len(posteriors) * chains * (draws + WARMUP)) as advanced:
-            samples = [
-                draw_sample(posterior, own, chains, draws, advanced, sampler == "auto")
-                for posterior, own in zip(posteriors, seeds, strict=True)
-            ]
-        values, effects, mixing = {}, {}, {}
-        for posterior, each in zip(posteriors, samples, strict=True):
-            values |= dict(zip(posterior.names, each.values[0], strict=True))
-            effects |= posterior.split_effects(each.values[1])
-            mixing |= dict(zip(posterior.names, each.mixing.T, strict=False))
-            rest = posterior.split_effects(each.mixing.T[len(posterior.names) :])
-            mixing |= {name: own.T for name, own in rest.items()}
-        sample = Draws(
-            tuple(names), np.reshape([values[n] for n in names], (-1, chains, draws)), effects
-        )
-        record = SamplerRecord(
-            tuple(each.method for each in samples),
-            sum((each.divergent for each in samples), np.zeros((chains, draws), dtype=np.int64)),
-            sum(each.saturated for each in samples),
-            sum(each.gradients for each in samples),
-        )
-        diagnostics = diagnose(sample, record, mixing)
-        if not diagnostics.ok:
-            warn(str(diagnostics))
-        notes = (*learned.notes, *sparse_level_notes(learned, y))
-        return Fit(
-            self,
-            learned.design,
-            learned.data,
-            sample,
-            plan.texts,
-            seed,
-            notes,
-            record,
-            diagnostics,
-            data,
-            sheet,
-        )
+            raise ModelError(f"sampler is 'auto' or 'nuts', and not {sampler!r}.")
+        problem = Problem.from_data(self, data, sheet)
+        fit = problem.sample(checked_seed(seed), chains, draws, sampler == "auto")
+        fit.remember_source(data, sheet)
+        if not fit.diagnostics.ok:
+            warn(str(fit.diagnostics))
+        return fit
 
-    @serial_algebra()
-    def fit_prior(
-        self, data: Any, *, seed: int | None = None, draws: int = 1000, outcome: bool = True
-    ) -> Fit:
+    def fit_prior(self, data: Any, *, seed: int | None = None, draws: int = 1000) -> Fit:
         """Independent draws from the prior, as a fit. The outcome only scales default priors."""
-        seed = checked_seed(seed)
-        learned, _, _, plan = self._prepare(data, None, outcome)
-        names, _, draws = self._sizes(learned, 1, draws)
-        prior = Posterior(self.family, learned.matrices, plan, list(self.family.parts), None)
-        drawn = prior.draw_prior(np.random.default_rng(seed), draws).T[:, None]
-        effects = prior.split_effects(drawn[len(names) :])
-        sample = Draws(tuple(names), drawn[[prior.names.index(name) for name in names]], effects)
-        return Fit(self, learned.design, learned.data, sample, plan.texts, seed, learned.notes)
+        return Problem.from_data(self, data).sample_prior(checked_seed(seed), draws)
 
     def simulate_with_truth(
         self, design: Any, parameters: Mapping[str, Any] | None = None, seed: int | None = None
     ) -> tuple[pd.DataFrame, Fit]:
         """As `simulate`, along with a fit whose one draw is the truth behind the data."""
-        for_truth, for_outcome = (
-            np.random.SeedSequence(checked_seed(seed)).generate_state(2).tolist()
-        )
+        first, second = np.random.SeedSequence(checked_seed(seed)).generate_state(2).tolist()
         whole = design if isinstance(design, pd.DataFrame) else read_table(design)
         rows = whole.reset_index(drop=True)
         if parameters is None:
-            scaled = all(
-                name in rows and rows[name].notna().all() for name in self.formulas.outcome_columns
-            )
-            truth = self.fit_prior(
-                rows, seed=for_truth, draws=1, outcome=scaled and self._scales_from(rows)
-            )
+            # Real outcomes scale the default priors, as in a fit; a placeholder does not.
+            real = all(n in rows and rows[n].nunique() > 2 for n in self.formulas.outcome_columns)
+            truth = Problem.from_data(self, rows, outcome=real).sample_prior(first, 1)
         else:
             learned = learn_design(self.formulas, rows, outcome=False)
-            sample = true_draws(self.family, learned.matrices, parameters, for_truth)
-            truth = Fit(self, learned.design, learned.data, sample, {}, for_truth, learned.notes)
-        name = self.formulas.outcome.text
-        return whole.iloc[truth.data.index].assign(
-            **{name: truth.simulate(seed=for_outcome)[0, 0]}
-        ), truth
-
-    def _scales_from(self, rows: pd.DataFrame) -> bool:
-        """Whether a design's outcome column holds real outcomes, and is no mere placeholder."""
-        return all(rows[name].nunique() > 2 for name in self.formulas.outcome_columns)
+            check_offsets(learned, self.family.links)
+            sample = true_draws(self.family, learned.matrices, parameters, first)
+            truth = Fit(self, learned.design, learned.data, sample, {}, first, learned.notes)
+        outcomes = self.formulas.outcome.solved(truth.simulate(seed=second)[0, 0])
+        return whole.iloc[truth.data.index].assign(**outcomes), truth
 
     def simulate(
         self, design: Any, parameters: Mapping[str, Any] | None = None, seed: int | None = None

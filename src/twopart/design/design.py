@@ -196,6 +196,17 @@ def complete_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[str, ...]]:
     return frame[~dropped], (note,)
 
 
+def positive_weights(frame: pd.DataFrame, weights: str) -> pd.DataFrame:
+    given = frame[weights].to_numpy(float)
+    if (wrong := ~np.isfinite(given) | (given < 0)).any() or not given.any():
+        raise DataError(
+            f"The weight {weights!r} is {label(given[wrong.argmax()])} in "
+            f"{row_label(frame, int(wrong.argmax()))}. Weights count how often each row "
+            "occurred, so they are finite, not negative, and not all zero."
+        )
+    return frame[given > 0]
+
+
 def learn_design(
     formulas: Formulas,
     source: Any,
@@ -216,14 +227,7 @@ def learn_design(
     )
     frame, notes = complete_rows(frame)
     if outcome and weights:
-        given = frame[weights].to_numpy(float)
-        if (wrong := ~np.isfinite(given) | (given < 0)).any() or not given.any():
-            raise DataError(
-                f"The weight {weights!r} is {label(given[wrong.argmax()])} in "
-                f"{row_label(frame, int(wrong.argmax()))}. Weights count how often each row "
-                "occurred, so they are finite, not negative, and not all zero."
-            )
-        frame = frame[given > 0]
+        frame = positive_weights(frame, weights)
     kinds = {
         name: role or ("number" if frame[name].dtype.kind in "biuf" else "label")
         for name, role in formulas.roles.items()

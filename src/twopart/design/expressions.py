@@ -72,6 +72,14 @@ class Expression:
             raise LimitError(f"{self.text[:40]}… is nested too deeply.") from None
         return found
 
+    def solved(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The column that gives these values, if this is a column or a fixed multiple of one."""
+        name, *others = self.roles()
+        one, two = np.ravel(self.evaluate(dict.fromkeys([name, *others], np.array([1.0, 2.0])), {}))
+        if others or one == 0 or not np.isclose(two, 2 * one):
+            raise FormulaError(f"Cannot simulate {self.text}. Make the outcome a plain column.")
+        return {name: values / one}
+
     def evaluate(self, columns: Mapping[str, pd.Series], state: dict[str, Any]) -> Any:
         """`state` keeps what transforms such as scale() learned from the fitted rows."""
         try:

@@ -114,6 +114,13 @@ class Posterior(Target):
         return self.report(points)
 
 
+def _counted(factor: Factor, weights: np.ndarray) -> Factor:
+    kept = weights[factor.rows] > 0
+    if kept.all():
+        return factor
+    return replace(factor, rows=factor.rows[kept], statistics=factor.statistics[:, kept])
+
+
 def _with_positive_level(factors: list[Factor], count: int) -> list[Factor]:
     """Under the identity link, the rows that a gate took must still have a positive level."""
     body = [factor for factor in factors if factor.identity_link]
@@ -127,12 +134,13 @@ def _with_positive_level(factors: list[Factor], count: int) -> list[Factor]:
 def separate_posteriors(
     family: Family, matrices: Matrices, plan: PriorPlan, y: np.ndarray, weights: np.ndarray
 ) -> list[Posterior]:
-    factors, blocks = family.factors(y), predictor_blocks(matrices)
+    blocks = predictor_blocks(matrices)
+    factors = [own for f in family.factors(y) if len((own := _counted(f, weights)).rows)]
     whitened: set[Hashable] = {(part, k) for part, own in plan.parts.items() for k in own.separate}
     whitened |= {b.owner for own in blocks.values() for b in own if isinstance(b.owner, str)}
     rows = [factor_rows(factor, blocks, weights, whitened) for factor in factors]
     for factor in _with_positive_level(factors, len(y)):
-        limit = factor_rows(factor, blocks, weights, whitened)
+        limit = factor_rows(factor, blocks, np.ones(len(y)), whitened)
         rows.append(replace(limit, weights=np.zeros_like(limit.weights)))
     ties = [{part for part in factor.parts if part} for factor in factors]
     ties += [{part, c.source} for part, matrix in matrices.parts.items() for c in matrix.couplings]

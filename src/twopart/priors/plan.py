@@ -114,7 +114,7 @@ class PriorPlan:
         self._matrices, self._weights, self._links = matrices, weights, family.links
         self.scales = part_scales(family, matrices, y, weights)
         self.texts: dict[str, str] = {}
-        self.given: dict[str, Prior] = {}  # by parameter
+        self.given: dict[str, Choice] = {}  # by parameter
         self.dispersion: Choice | None = None
         self.parts: dict[str, PartPlan] = {}
         for part in family.parts:
@@ -153,8 +153,9 @@ class PriorPlan:
             raise ModelError(f"{prior} is a prior for correlations, and does not suit {key!r}.")
         on_variance = str(key).startswith("var")
         self.texts[keys[0]] = f"{prior}{' on the variance' * on_variance}"
-        self.given[keys[0].replace("sd(", "var(", on_variance)] = prior
-        return Choice(prior, True, start, scale)
+        choice = Choice(prior, True, start, scale)
+        self.given[keys[1] if on_variance else keys[0]] = choice
+        return choice
 
     def _link_for(self, prior: Prior, part: str) -> Link | None:
         """A Beta prior on a coefficient of a probability is on that probability."""
@@ -202,7 +203,7 @@ class PriorPlan:
             text = ", with the other columns centred" if note else ""
             choice = self._choose([name, part], default, start, unit, text)
             if link := self._link_for(choice.prior, part):
-                choice = replace(choice, link=link)
+                choice = self.given[name] = replace(choice, link=link)
                 self.texts[name] += " on the probability"
             coefficients.append(choice)
         for coupling in matrix.couplings:

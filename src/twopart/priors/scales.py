@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from twopart.design.matrices import Matrices
-from twopart.errors import DataError
 from twopart.families import Family
 from twopart.families.body import Moments
 
@@ -32,11 +31,6 @@ def _body_scales(
     mean, variance = _mean_and_variance(y, weights)
     moments = Moments(mean, variance, _mean_and_variance(np.log(y), weights)[1])
     varied = moments.log_variance > 1e-24
-    if not varied and weights.sum() >= 5 and not family.body.discrete:
-        raise DataError(
-            f"Every value that the {family.body.name} body describes is {y[0]:g}, so it has no "
-            "spread to learn. Use a count family, or a model for yes-or-no outcomes."
-        )
     rest, spread = _mean_and_variance(link.apply(y) - offset, weights)
     centre = rest + float(np.average(np.broadcast_to(offset, y.shape), weights=weights))
     if link.name == "identity":

@@ -42,18 +42,20 @@ class Fit:
         notes: tuple[str, ...] = (),
         record: SamplerRecord | None = None,
         diagnostics: Diagnostics | None = None,
-        source: Any = None,
-        sheet: str | int | None = None,
     ) -> None:
         self.model, self.design, self.data, self.sample = model, design, data, sample
         self.priors, self.seed, self.notes, self.record = priors, seed, notes, record
         self.family, self.outcome = model.family, design.formulas.outcome.text
         self.n_rows, self.shape = len(data), sample.values.shape[1:]
-        self._diagnostics, self._sheet = diagnostics, sheet
-        # Kept for columns that the model does not use, and so that no output overwrites it.
-        self.source = (
-            Path(source).expanduser().resolve() if isinstance(source, str | os.PathLike) else source
-        )
+        self._diagnostics = diagnostics
+        self.source: Any = None
+
+    def remember_source(self, source: Any, sheet: str | int | None = None) -> None:
+        """For columns that the model does not use, and so that no output overwrites an input."""
+        if isinstance(source, str | os.PathLike):
+            source = Path(source).expanduser().resolve()
+        self.source = source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
+        self._sheet = sheet
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -135,6 +137,14 @@ class Fit:
         )
         fewer.shape, fewer._diagnostics = (1, len(kept)), self.diagnostics if self.record else None
         return fewer
+
+    def at_median(self) -> "Fit":
+        """One draw, with every parameter and group effect at its posterior median."""
+        arrays = {"": self.sample.values, **self.sample.effects}
+        middle = {k: np.median(v, axis=(1, 2), keepdims=True) for k, v in arrays.items()}
+        point = copy.copy(self)
+        point.sample, point.shape = Draws(self.sample.names, middle.pop(""), middle), (1, 1)
+        return point
 
     def rows(
         self, new: Any = None, groups: str = "conditional", extra: Any = (), weighted: bool = False
@@ -298,10 +308,13 @@ class Fit:
 
         return runs.agg({"parameter": listed, "prior": "first"}).reset_index(drop=True)
 
+    def brief_summary(self) -> pd.DataFrame:
+        """The summary as it is printed."""
+        table = self.summary().drop(columns=["mean", "ess_tail"], errors="ignore").reset_index()
+        return table.assign(r_hat=table["r_hat"].map("{:.3f}".format)) if self.record else table
+
     def _sections(self) -> list[str | pd.DataFrame]:
-        summary = self.summary().drop(columns=["mean", "ess_tail"], errors="ignore").reset_index()
-        if self.record:
-            summary["r_hat"] = summary["r_hat"].map("{:.3f}".format)
+        summary = self.brief_summary()
         size = f"{self.n_rows:,} rows; {self.shape[0]} chains of {self.shape[1]:,} draws; seed {self.seed}"
         verdict = str(self.diagnostics) if self.record else "These are draws from the prior."
         return [

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twopart.errors import DataError, choices
+from twopart.errors import DataError, ModelError, choices
 
 
 def label(value: Any) -> str:
@@ -74,3 +74,14 @@ def find_columns(
             known = [each.strip() for each in names if each.strip()]
             raise DataError(f"There is no column {name!r}. {choices(name, known, 30)}")
     return found
+
+
+def find_level(values: pd.Series, wanted: Any, role: str) -> Any:
+    """The value that a user means, who may have typed 1, "1" or "true"."""
+    levels = ordered_levels(values)[1]
+    found = [each for each in levels if label(each) == label(wanted) or each == wanted]
+    found = found or [each for each in levels if folded(label(each)) == folded(label(wanted))]
+    if not found:
+        known = choices(wanted, map(label, levels), 40)
+        raise ModelError(f"The {role} {wanted!r} is not a value of {values.name!r}. {known}")
+    return found[0]

@@ -1,13 +1,15 @@
 """Numbers and tables as text for people."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twopart.tables.labels import label
+
+_NOT_WORDS = ("undefined", "inf", "control", "yes", "no")
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -39,19 +41,37 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\u00a0\u202f" else "\ufffd" for c in text)
 
 
-def cell_text(value: Any, exact: bool = False) -> str:
+def _cell(value: Any, exact: bool) -> str:
+    if isinstance(value, bool | np.bool_) and not exact:
+        return "yes" if value else "no"
     return number(value) if isinstance(value, float | np.floating) and not exact else label(value)
 
 
-def table_text(table: pd.DataFrame, exact: Collection[str] = ()) -> str:
-    """Aligned columns; the first is set left. `exact` columns hold labels and are not rounded."""
+def text_columns(table: pd.DataFrame, exact: Collection[str] = ()) -> list[tuple[list[str], bool]]:
+    """Each column's heading and cells, and whether they are words, which are set left.
+
+    The first column and the `exact` ones hold labels, and are not rounded.
+    """
     columns = []
     for position, (name, values) in enumerate(table.items()):
-        cells = [str(name), *(cell_text(value, name in exact) for value in values)]
-        cells = [printable(cell).replace("\n", " ") for cell in cells]
-        width, prose = (
-            max(map(len, cells)),
-            any(c[:1].isalpha() and c != "undefined" for c in cells[1:]),
-        )
-        columns.append([c.ljust(width) if prose or not position else c.rjust(width) for c in cells])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+        named = name in exact or (not position and name != "estimate")
+        cells = [str(name), *(_cell(value, named) for value in values)]
+        words = named or any(c[:1].isalpha() and c not in _NOT_WORDS for c in cells[1:])
+        columns.append(([printable(cell).replace("\n", " ") for cell in cells], words))
+    return columns
+
+
+def table_text(table: pd.DataFrame, exact: Collection[str] = ()) -> str:
+    aligned = []
+    for cells, words in text_columns(table, exact):
+        width = max(map(len, cells))
+        aligned.append([cell.ljust(width) if words else cell.rjust(width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*aligned, strict=True))
+
+
+def with_interval(table: pd.DataFrame, shown: Callable[[float], str] = number) -> list[str]:
+    """Each row as "estimate (lower to upper)"."""
+    return [
+        "undefined" if math.isnan(middle) else f"{shown(middle)} ({shown(lower)} to {shown(upper)})"
+        for middle, lower, upper in table[["estimate", "lower", "upper"]].to_numpy()
+    ]

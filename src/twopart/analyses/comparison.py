@@ -1,0 +1,176 @@
+"""Comparing models by how well they predict rows that they have not seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twopart.analyses.jobs import Failure, failure_note, run_many, seeds_for
+from twopart.analyses.loo import log_mean_exp, loo, sum_and_error
+from twopart.design.design import complete_rows
+from twopart.errors import DataError, ModelError, checked_count, checked_seed, warn
+from twopart.fitting import Problem
+from twopart.model import Model
+from twopart.results import Fit
+from twopart.results.averages import as_list
+from twopart.results.estimate import flagged
+from twopart.results.predictor import map_blocks
+from twopart.results.quantities import Quantity, resolve
+from twopart.tables import ordered_levels, read_table
+from twopart.tables.text import number
+
+
+def _refuse_unlike(fits: Mapping[str, Fit]) -> None:
+    if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Fit) for f in fits.values()):
+        raise ModelError('compare takes fits by name: tp.compare({"gamma": fit, "other": other}).')
+    (first, base), *others = fits.items()
+    for name, fit in others:
+        if not (np.array_equal(fit.y, base.y) and np.array_equal(fit.weights, base.weights)):
+            raise ModelError(
+                f"{first!r} ({base.n_rows:,} rows) and {name!r} ({fit.n_rows:,} rows) were not "
+                "fitted to the same rows and outcome. Drop incomplete rows, and fit both again."
+            )
+        spikes = {"one" in each.family.parts for each in (base, fit)}
+        if base.family.body.discrete != fit.family.body.discrete or (len(spikes) > 1 and (fit.y == 1).any()):
+            raise ModelError(
+                f"{base.family.name} and {fit.family.name} cannot be compared: where one gives a "
+                "probability, as for a count, the other gives a continuous density."
+            )
+
+
+def compare(fits: Mapping[str, Fit], **options: Any) -> pd.DataFrame:
+    """Fits by their leave-one-out elpd, best first. `options` go to `Fit.loo`.
+
+    A model is `clearly_worse` than the best if it trails by over 4 and over two standard errors.
+    """
+    _refuse_unlike(fits)
+    scores = {name: loo(fit, **options) for name, fit in fits.items()}
+    order = sorted(scores, key=lambda name: -scores[name].elpd)
+    rows = []
+    for rank, name in enumerate(order, 1):
+        own = scores[name]
+        gap, error = sum_and_error(scores[order[0]].pointwise - own.pointwise, fits[name].weights)
+        rows.append(
+            {
+                "rank": rank,
+                "elpd": own.elpd,
+                "se": own.se,
+                "p_loo": own.p_loo,
+                "elpd_diff": gap,
+                "se_diff": error,
+                "clearly_worse": gap > max(4, 2 * error),
+                "refitted": int(own.refitted.sum()),
+                "unreliable_rows": own.unreliable,
+                "converged": fits[name].diagnostics.ok,
+            }
+        )
+    failed = ", ".join(str(name) for name in order if fits[name].warning)
+    table = pd.DataFrame(rows, pd.Index(order, name="model"))
+    return flagged(table, f"These fits cannot be trusted: {failed}." if failed else None)
+
+
+@dataclass(frozen=True, repr=False)
+class CrossValidation:
+    rmse: float
+    elpd: float  # the held-out log score, on the outcome's own scale
+    se: float
+    predictions: pd.Series  # NaN for an incomplete row, and in a fold that failed
+    folds: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        figures = (
+            f"Cross-validation over {len(self.folds)} folds: RMSE {number(self.rmse)}, elpd "
+            f"{self.elpd:,.1f} (standard error {number(self.se)})."
+        )
+        return "\n".join([figures, *self.notes])
+
+
+def _fold(
+    model: Model, frame: pd.DataFrame, held: np.ndarray, by: list[str], quantity: Quantity, seed: int
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    fit, test = model.fit(frame[~held], seed=seed), frame[held]
+    y, predictor = fit.design.outcome(test), fit.predictor(test)
+
+    def scored(rows: slice) -> np.ndarray:
+        law = predictor.law(rows)
+        points = np.zeros(len(y[rows])) if by else quantity.of(law).mean(axis=1)
+        return np.array([points, log_mean_exp(law.logpdf(y[rows, None]))])
+
+    points, scores = np.hstack(list(map_blocks(scored, len(y), predictor.draws)))
+    if by:
+        means = fit.average(quantity, by).table.set_index(by)["mean"]
+        points = means.reindex(test.set_index(by).index).to_numpy()
+        if np.isnan(points).any():
+            raise DataError(f"A held-out {', '.join(by)} does not occur in the other folds.")
+    return points, scores, fit.diagnostics.ok
+
+
+def cross_validate(
+    model: Model,
+    data: Any,
+    *,
+    folds: int | str,
+    by: Any = None,
+    quantity: str | Quantity | None = None,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+) -> CrossValidation:
+    """`folds` is a number of random folds, or a column whose groups are left out in turn.
+
+    A prediction is the quantity's posterior mean: for the row itself, or with `by` averaged over
+    the fitted rows of the row's group. The quantity is the mean; with `by` and a lognormal body,
+    the median. Each fold learns its own transforms and default priors.
+    """
+    seed, by, roles = checked_seed(seed), as_list(by), model.formulas.roles
+    extra = [*by, *([folds] if isinstance(folds, str) else [])]
+    numbers = [*model.formulas.outcome_columns, *filter(None, [model.weights])]
+    labels = [name for name in (*roles, *extra) if roles.get(name, "label") == "label"]
+    whole = read_table(data, [*roles, *numbers, *extra], numbers=numbers, labels=labels)
+    problem = Problem.from_data(model, kept := complete_rows(whole)[0])
+    places = np.flatnonzero(whole.notna().all(axis=1))[problem.learned.design.weights(kept) > 0]
+    frame, y, weights = whole.iloc[places], problem.y, problem.weights
+    if isinstance(folds, str):
+        codes, names = ordered_levels(frame[folds])
+        checked_count(f"The number of groups in {folds}", len(names), 10_000, least=2)
+    else:
+        names = list(range(1, 1 + checked_count("folds", folds, len(frame), least=2)))
+        codes = np.random.default_rng(seed).permutation(len(frame)) % folds
+    typical = "median" if by and model.family.body.name == "lognormal" else "mean"
+    asked = resolve(quantity or typical, model.family)
+    jobs = [(model, frame, codes == k, by, asked, own) for k, own in enumerate(seeds_for(seed, len(names)))]
+    results = run_many(_fold, jobs, "Cross-validating", n_jobs)
+    points, scores, rows = np.full(len(y), np.nan), np.full(len(y), np.nan), []
+    for k, (name, result) in enumerate(zip(names, results, strict=True)):
+        failed = isinstance(result, Failure)
+        if not failed:
+            points[codes == k], scores[codes == k] = result[:2]
+        rows.append(
+            {
+                "fold": name,
+                "rows": int((codes == k).sum()),
+                "elpd": scores[codes == k] @ weights[codes == k],
+                "converged": not failed and result[2],
+                "failure": result.message if failed else "",
+            }
+        )
+    table, done = pd.DataFrame(rows), ~np.isnan(points)
+    notes = list(filter(None, [failure_note(results, "folds")]))
+    if not done.any():
+        raise DataError(notes[0])
+    if shaky := (~table["converged"] & (table["failure"] == "")).sum():
+        notes.append(f"{shaky} folds did not converge.")
+    for note in notes:
+        warn(note)
+    predictions = np.full(len(whole), np.nan)
+    predictions[places] = points
+    index = None if whole.index.name == "line" else whole.index
+    return CrossValidation(
+        float(np.sqrt(np.average((points - y)[done] ** 2, weights=weights[done]))),
+        *sum_and_error(scores[done], weights[done]),
+        pd.Series(predictions, index, name="prediction"),
+        table,
+        tuple(notes),
+    )

@@ -1,0 +1,225 @@
+"""What an experiment found."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twopart.analyses.experiments.baselines import least_squares
+from twopart.analyses.experiments.corrected import Units
+from twopart.analyses.experiments.warehouse import WEIGHT, Cells
+from twopart.compiled.threads import map_threads
+from twopart.errors import ModelError
+from twopart.fitting import Problem
+from twopart.priors import ScalarPrior
+from twopart.results import Estimate, Fit, quantile
+from twopart.results.estimate import compared
+from twopart.results.predictor import map_blocks
+from twopart.tables import label
+
+_MOST_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Setup:
+    outcome: str
+    treatment: str
+    arms: list[Any]  # the control first
+    covariates: list[str]
+    cluster: str | None
+    by: str | None
+    family_was_chosen: bool
+    lift_prior: ScalarPrior | None
+    threshold: float | None
+    quantiles: tuple[float, ...]
+    best: str
+
+    def assigned(self, frame: pd.DataFrame, arm: Any) -> pd.DataFrame:
+        return frame.assign(**{self.treatment: pd.Series(arm, frame.index, frame[self.treatment].dtype)})
+
+    def name(self, arm: Any) -> str:
+        return label(arm) if isinstance(arm, str) else f"{self.treatment} = {label(arm)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Experiment:
+    """Effects have a row for each arm but the control. `model_…` ones rest on the model."""
+
+    setup: Setup
+    fit: Fit
+    _units: Units
+    _cells: Cells
+    _means: np.ndarray  # corrected, (arm, draw)
+    _taking_part: np.ndarray
+    _segments: tuple[list[Any], np.ndarray] | None
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]  # conflicts with a prior, and with the allocation
+
+    def _estimate(self, values: np.ndarray, title: str, fit: Fit | None = None) -> Estimate:
+        keys = pd.DataFrame({self.setup.treatment: self.setup.arms[-len(values) :]})
+        shape, title = (fit or self.fit).shape, title.format(self.setup.outcome)
+        return Estimate(keys, values.__getitem__, shape, title, self.fit.warning)
+
+    @cached_property
+    def means(self) -> Estimate:
+        """Every arm's corrected mean, the control's too."""
+        return self._estimate(self._means, "mean of {}")
+
+    @cached_property
+    def ate(self) -> Estimate:
+        """The corrected average treatment effect: the headline."""
+        return self._estimate(self._means[1:] - self._means[0], "effect on the mean of {}")
+
+    @cached_property
+    def lift(self) -> Estimate:
+        # Where a draw of the control's mean is not positive, the lift has no upper bound.
+        control = np.maximum(self._means[0], 1e-12 * np.median(self._means[0]))
+        return self._estimate(compared(self._means[1:], control, "ratio") - 1, "lift in the mean of {}")
+
+    @cached_property
+    def p_zero_effect(self) -> Estimate:
+        change = self._taking_part[0] - self._taking_part[1:]
+        return self._estimate(change, "effect on the chance that {} is zero")
+
+    @cached_property
+    def participation_effect(self) -> Estimate:
+        """More take part: the change in the share of positives, at the two arms' average amount."""
+        with np.errstate(all="ignore"):
+            amounts = np.where(self._taking_part > 0, self._means / self._taking_part, np.nan)
+            both = np.stack([amounts[1:], np.broadcast_to(amounts[0], amounts[1:].shape)])
+            average = np.nan_to_num(np.nansum(both, axis=0) / (~np.isnan(both)).sum(axis=0))
+        return self._estimate(-self.p_zero_effect.values * average, "effect on {} as more take part")
+
+    @cached_property
+    def amount_effect(self) -> Estimate:
+        """Each spends more: the rest of the effect, so that the two add up in every draw."""
+        rest = self.ate.values - self.participation_effect.values
+        return self._estimate(rest, "effect on {} as each gives more")
+
+    @cached_property
+    def segments(self) -> Estimate:
+        """The corrected effect within each segment. No lift prior applies to these."""
+        if self._segments is None:
+            raise ModelError("Name the column of segments with by= when you run the experiment.")
+        names, means = self._segments
+        keys = pd.MultiIndex.from_product([names, self.setup.arms[1:]], names=[self.setup.by, self.setup.treatment])
+        values = (means[:, 1:] - means[:, :1]).reshape(len(keys), -1)
+        return Estimate(keys.to_frame(index=False), values.__getitem__, self.fit.shape, self.ate.title, self.fit.warning, [str(self.setup.by)])
+
+    @cached_property
+    def arms(self) -> pd.DataFrame:
+        """Each arm's size and mean, its chance of being best, and the expected loss of choosing it."""
+        table, units = self.means.rank(self.setup.best).drop(columns=["mean", "sd"]), self._units
+        table.insert(1, "rows", np.bincount(units.arm, units.weights).round().astype(int))
+        table.insert(2, "share_zero", np.bincount(units.arm, units.weights * (self._cells.y == 0)) / np.bincount(units.arm, units.weights))
+        signed = self._means * (1 if self.setup.best == "highest" else -1)
+        return table.assign(expected_loss=(signed.max(axis=0) - signed).mean(axis=1))
+
+    def _sample_of_rows(self, most: int) -> pd.DataFrame:
+        frame = self.fit.data
+        if len(frame) <= most:
+            return frame
+        return frame.iloc[np.random.default_rng(self.fit.seed).choice(len(frame), most, replace=False)]
+
+    def _modelled(self, quantity: str, fit: Fit) -> Estimate:
+        def averages(of: Fit, rows: pd.DataFrame | None) -> np.ndarray:
+            return of.marginal(self.setup.treatment, quantity, data=rows).values
+
+        numbers = any(name not in fit.design.categories for name in self.setup.covariates)
+        if fit.n_rows > _MOST_ROWS and numbers:
+            # A sample of rows gives the uncertainty, and all rows at one draw correct its level.
+            some, point = self._sample_of_rows(_MOST_ROWS), fit.at_median()
+            values = averages(fit, some) * averages(point, None) / np.maximum(averages(point, some), 1e-300)
+        else:
+            values = averages(fit, None)
+        title = "mean of {}" if quantity == "mean" else "chance that {} is zero"
+        return self._estimate(values[1:] - values[0], f"model's own effect on the {title}", fit)
+
+    @cached_property
+    def model_ate(self) -> Estimate:
+        return self._modelled("mean", self.fit)
+
+    @cached_property
+    def model_p_zero_effect(self) -> Estimate:
+        return self._modelled("p_zero", self.fit)
+
+    @cached_property
+    def prior_effects(self) -> tuple[Estimate, Estimate]:
+        """What the model's priors imply for the effects on the mean and on the chance of a zero."""
+        prior = Problem.of(self.fit).sample_prior(self.fit.seed, 1000)
+        return self._modelled("mean", prior), self._modelled("p_zero", prior)
+
+    def quantile_effect(self, q: float = 0.5) -> Estimate:
+        """The effect on a quantile of the whole population's outcome. It rests on the model."""
+        title, fewer = quantile(q).label, self.fit.thinned(400)
+        rows, values = self._sample_of_rows(1000 if self.fit.model.weights is None else 20_000), []
+        for arm in self.setup.arms:
+            predictor = fewer.predictor(self.setup.assigned(rows, arm))
+            patterns, first = predictor.distinct()
+            shares = np.bincount(patterns, fewer.design.weights(rows))
+            values.append(_mixture_quantile(predictor, first, shares / shares.sum(), q))
+        change = np.array(values[1:]) - values[0]
+        return self._estimate(change, f"model's own effect on the {title}", fewer)
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        """Our estimates beside the difference in means, OLS, and OLS on log(y + 1)."""
+        units, cells, count = self._units, self._cells, len(self.setup.arms)
+        x = np.hstack([term.dense() for term in self.fit.matrices.parts["level"].terms])
+        kept = ["estimate", "lower", "upper"]
+        tables = {
+            "corrected (headline)": self.ate.table[kept],
+            "model's own": self.model_ate.table[kept],
+            "difference in means": least_squares(units, x[:, :count], cells.y, cells.variance, count),
+            "OLS": least_squares(units, x, cells.y, cells.variance, count),
+        }
+        if WEIGHT not in cells.frame:  # the cells of a lazy frame do not hold this sum
+            tables["OLS on log(y + 1), in logs"] = least_squares(units, x, np.log1p(cells.y), cells.variance, count)
+        labelled = [pd.concat([self.ate.keys.assign(method=k), table], axis=1) for k, table in tables.items()]
+        return pd.concat(labelled).sort_index(kind="stable").reset_index(drop=True)
+
+    @cached_property
+    def disagrees(self) -> np.ndarray:
+        """For each arm, whether either estimate of the effect is outside the other's interval."""
+        pairs = (self.ate.table, self.model_ate.table), (self.model_ate.table, self.ate.table)
+        return np.any([~a["estimate"].between(b["lower"], b["upper"]) for a, b in pairs], axis=0)
+
+    def plot(self, kind: str = "effects", ax: Any = None) -> Any:
+        """`kind` is "effects", "posterior", "prior", "traces" or "check"."""
+        from twopart.plots import plot_experiment
+
+        return plot_experiment(self, kind, ax)
+
+    def document(self, full: bool = False) -> Any:
+        from twopart.display.experiments import experiment_document
+
+        return experiment_document(self, full)
+
+    def report(self, path: Any) -> None:
+        self.document(full=True).write(path, self.fit.source)
+
+    def __repr__(self) -> str:
+        return self.document().text()
+
+    def _repr_html_(self) -> str:
+        return self.document().fragment()
+
+
+def _mixture_quantile(predictor: Any, rows: np.ndarray, shares: np.ndarray, q: float) -> np.ndarray:
+    """By bisection on the log scale, in each draw."""
+    laws = list(map_blocks(lambda block: (predictor.law(rows[block]), shares[block]), len(rows), predictor.draws))
+
+    def below(y: Any) -> np.ndarray:
+        return np.sum(map_threads(lambda pair: pair[1] @ pair[0].cdf(y), laws), axis=0)
+
+    # Markov's inequality bounds the quantile from above.
+    high = np.log(sum(own @ law.mean() for law, own in laws) / (1 - q))
+    low = high - 25
+    for _ in range(20):
+        middle = (low + high) / 2
+        reached = below(np.exp(middle)) >= q
+        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+    found = np.minimum(np.exp(high), predictor.family.body.upper)
+    return np.where(below(0.0) >= q, 0.0, np.floor(found) if predictor.family.body.discrete else found)

@@ -1,0 +1,288 @@
+"""The commands. Each imports the library only when it runs, so that help comes up at once."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter
+
+import twopart as tp
+from twopart.cli.options import Common, Names, Numbers, pairs, parse_priors
+
+app = App(
+    name="twopart",
+    version=tp.__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    help="""Bayesian two-part models for outcomes with many exact zeros.
+
+FILE is CSV, TSV, Excel, ODS or Parquet. Examples:
+  twopart demo
+  twopart trial plots.xlsx --outcome weeds --treatment crop --block block
+  twopart experiment ab.csv --outcome revenue --treatment arm
+  twopart fit data.csv "y ~ x + (1|site)" --family hurdle_gamma""",
+)
+_DEFAULTS = Common()
+
+
+@app.command
+def demo(*, common: Common = _DEFAULTS) -> None:
+    """Analyse the bundled simulated weed trial.
+
+    Example:
+      twopart demo --report demo.html
+    """
+    path = tp.datasets.path("trial")
+    common.check([path])
+    columns = {"outcome": "biomass", "treatment": "treatment", "block": "block"}
+    seed = 1 if common.seed is None else common.seed
+    result = tp.analyse_trial(path, **columns, replicate="replicate", model=2, control=1, seed=seed)
+
+    def document(full: bool) -> object:
+        made = result.document(full)
+        made.title = f"A simulated weed trial. {made.title}"
+        made.results["simulated"] = True
+        return made
+
+    common.show(document)
+
+
+@app.command
+def trial(
+    file: Path,
+    /,
+    *,
+    outcome: str,
+    treatment: str,
+    block: Annotated[list[str], Parameter(consume_multiple=True)],
+    replicate: str | None = None,
+    replicate_effects: bool = False,
+    control: str | None = None,
+    model: int | None = None,
+    family: Names = None,
+    priors: Literal["default", "paper"] = "default",
+    quantity: Literal["mean", "median"] = "mean",
+    best: Literal["lowest", "highest"] = "lowest",
+    own_blocks: bool = False,
+    save: Path | None = None,
+    common: Common = _DEFAULTS,
+) -> None:
+    """Compare the treatments of a trial in blocks.
+
+    Example:
+      twopart trial plots.xlsx --outcome weeds --treatment crop --block site block
+        --control Tilled --report trial.html
+
+    Args:
+        file: The table, with a row for each plot.
+        outcome: The measured column, or an expression such as "I(cover/100)".
+        treatment: The column of treatments.
+        block: One column, or several whose combination is the block.
+        replicate: Blocks are taken within this column.
+        replicate_effects: Give replicates effects of their own.
+        control: The treatment that reductions are measured against.
+        model: 0, 1, 2 or 3. Without it, all are fitted and the best is reported.
+        family: Such as hurdle_gamma or zero_inflated_beta. By default hurdle_lognormal, and
+            hurdle_gamma too when models are compared.
+        priors: The paper's priors depend on the outcome's unit.
+        quantity: What treatments are ranked by.
+        best: Which end of the ranking is good.
+        own_blocks: Average each treatment over its own blocks, and not over all.
+        save: Keep the reported fit in this file.
+    """
+    common.check([file], save)
+    result = tp.analyse_trial(
+        file,
+        outcome=outcome,
+        treatment=treatment,
+        block=block,
+        replicate=replicate,
+        replicate_effects=replicate_effects,
+        model=model,
+        family=family,
+        priors=None if priors == "default" else priors,
+        control=control,
+        quantity=quantity,
+        best=best,
+        own_blocks=own_blocks,
+        seed=common.seed,
+        sheet=common.sheet,
+    )
+    if save:
+        result.fit.save(save)
+    common.show(result.document)
+
+
+@app.command
+def experiment(
+    file: Path,
+    /,
+    *,
+    outcome: str,
+    treatment: str,
+    covariates: Names = None,
+    control: str | None = None,
+    family: str | None = None,
+    cluster: str | None = None,
+    by: str | None = None,
+    weights: str | None = None,
+    threshold: float | None = None,
+    quantiles: Numbers = None,
+    allocation: Names = None,
+    lift_prior: tuple[float, float] | None = None,
+    prior: list[str] | None = None,
+    dispersion: str | None = None,
+    best: Literal["lowest", "highest"] = "highest",
+    save: Path | None = None,
+    common: Common = _DEFAULTS,
+) -> None:
+    """Estimate the effect of each arm of a randomised experiment.
+
+    Example:
+      twopart experiment ab.csv --outcome revenue --treatment arm --control A
+        --covariates country tenure --report ab.html
+
+    Args:
+        file: The table, with a row for each unit.
+        outcome: The measured column.
+        treatment: The column of arms.
+        covariates: Columns measured before assignment.
+        control: The arm to compare with, if it is not obvious.
+        family: By default it is chosen from the outcome's values.
+        cluster: The unit of assignment, if it is not the row.
+        by: A column of segments.
+        weights: A column of frequencies.
+        threshold: Also give the probability that the effect exceeds this.
+        quantiles: Also give the effects on these, such as 0.5 0.9.
+        allocation: The planned shares: equal, or such as A=0.9 B=0.1.
+        lift_prior: The range of plausible lifts, such as -0.05 0.10.
+        prior: Such as "level[arm]=Normal(0, 0.1)". May be repeated.
+        dispersion: Its formula; 1 gives all arms the same.
+        best: Which end of the ranking is good.
+        save: Keep the model's fit in this file.
+    """
+    common.check([file], save)
+    shares = "equal" if allocation == ["equal"] else pairs(allocation, "A=0.9 B=0.1") or None
+    result = tp.experiment(
+        file,
+        outcome=outcome,
+        treatment=treatment,
+        covariates=covariates or (),
+        control=control,
+        family=family,
+        cluster=cluster,
+        by=by,
+        weights=weights,
+        priors=parse_priors(prior),
+        lift_prior=lift_prior,
+        dispersion=dispersion,
+        allocation=shares,
+        threshold=threshold,
+        quantiles=quantiles or (),
+        best=best,
+        seed=common.seed,
+        sheet=common.sheet,
+    )
+    if save:
+        result.fit.save(save)
+    common.show(result.document)
+
+
+@app.command
+def fit(
+    file: Path,
+    formula: str,
+    /,
+    *,
+    family: str = "hurdle_lognormal",
+    zero: str | None = None,
+    boundary: str | None = None,
+    one: str | None = None,
+    dispersion: str | None = None,
+    link: list[str] | None = None,
+    prior: list[str] | None = None,
+    weights: str | None = None,
+    by: Names = None,
+    chains: int = 4,
+    draws: int = 1000,
+    save: Path | None = None,
+    common: Common = _DEFAULTS,
+) -> None:
+    """Fit any two-part model.
+
+    Example:
+      twopart fit data.csv "count ~ species + (1|site)" --zero mined
+        --family zero_inflated_negbinomial --by species --save m.twopart
+
+    Args:
+        file: The table.
+        formula: The outcome and the level's terms.
+        family: hurdle_lognormal, _gamma, _weibull, _poisson or _negbinomial;
+            zero_inflated_poisson, _negbinomial or _beta; zero_one_inflated_beta; or a body alone.
+        zero: The terms of the chance of a zero. By default, the level's.
+        boundary: The terms of the chance of a 0 or a 1.
+        one: The terms of the chance of a 1, given a 0 or a 1.
+        dispersion: The terms of the dispersion. By default, a constant.
+        link: Such as zero=probit. May be repeated.
+        prior: Such as "sd=HalfNormal(1)". May be repeated.
+        weights: A column of frequencies.
+        by: Also give averages by these columns.
+        chains: The number of chains.
+        draws: The draws kept from each chain.
+        save: Keep the fit in this file, for twopart predict.
+    """
+    from twopart.display.fits import fit_document
+
+    common.check([file], save)
+    parts = {"zero": zero, "boundary": boundary, "one": one, "dispersion": dispersion}
+    links, priors = pairs(link, "zero=probit"), parse_priors(prior)
+    model = tp.Model(formula, family=family, links=links, priors=priors, weights=weights, **parts)
+    result = model.fit(file, seed=common.seed, chains=chains, draws=draws, sheet=common.sheet)
+    if save:
+        result.save(save)
+    common.show(lambda full: fit_document(result, by, full))
+
+
+@app.command
+def predict(
+    saved: Path,
+    file: Path,
+    /,
+    *,
+    quantity: str = "mean",
+    quantile: float | None = None,
+    exceeds: float | None = None,
+    groups: Literal["conditional", "population", "typical"] = "conditional",
+    output: Path | None = None,
+    common: Common = _DEFAULTS,
+) -> None:
+    """Predict new rows from a saved fit.
+
+    Example:
+      twopart predict m.twopart new.csv --quantity p_zero --output predictions.csv
+
+    Args:
+        saved: A file that --save wrote.
+        file: The new rows.
+        quantity: mean, median, p_zero, p_one, mean_positive, median_positive or a part's name.
+        quantile: Predict this quantile, such as 0.9.
+        exceeds: Predict the chance of exceeding this value.
+        groups: Use each group's own effect, average over all groups, or set effects to zero.
+        output: Also write the predictions as CSV.
+    """
+    from twopart.display.predictions import prediction_document
+    from twopart.errors import ModelError, checked_seed
+    from twopart.tables import write_csv
+
+    common.check([saved, file], output)
+    if (quantile is not None) + (exceeds is not None) + (quantity != "mean") > 1:
+        raise ModelError("Give one of --quantity, --quantile and --exceeds.")
+    asked = tp.quantile(quantile) if quantile is not None else quantity
+    asked = tp.exceeds(exceeds) if exceeds is not None else asked
+    result = tp.load(saved)
+    result.seed = result.seed if common.seed is None else checked_seed(common.seed)
+    rows = result.design.read(file, groups=groups == "conditional", sheet=common.sheet)
+    estimate = result.predict(rows, asked, groups)
+    documents = {full: prediction_document(result, rows, estimate, full) for full in (False, True)}
+    if output:
+        write_csv(documents[False].results["predictions"], output)
+    common.show(documents.__getitem__)

@@ -1,0 +1,73 @@
+"""What the commands share: options, and the way that results leave."""
+
+import ast
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from twopart.errors import DataError, ModelError, choices
+
+Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True, allow_leading_hyphen=False)]
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Common:
+    seed: int | None = None
+    """Makes the results repeatable. Without it, one is drawn and shown."""
+    json: bool = False
+    """Print the results alone, as JSON."""
+    report: Path | None = None
+    """Also write a self-contained HTML report."""
+    sheet: str | None = None
+    """A workbook's sheet, by name or number."""
+
+    def check(self, inputs: list[Path], *outputs: Path | None) -> None:
+        """Before any work: no output may replace an input or another output."""
+        from twopart.tables import refuse_overwrite
+
+        for output in filter(None, [self.report, *outputs]):
+            refuse_overwrite(output, *inputs)
+            if not output.expanduser().resolve().parent.is_dir():
+                raise DataError(f"Cannot write {output}: there is no such folder.")
+            inputs = [*inputs, output]
+
+    def show(self, document: Callable[[bool], Any]) -> None:
+        brief = document(False)
+        print(brief.json() if self.json else brief.text(), flush=True)
+        if self.report:
+            document(True).write(self.report)
+
+
+def pairs(given: list[str] | None, example: str) -> dict[str, str]:
+    """NAME=VALUE options. Either side may hold an equals sign inside brackets."""
+    found = [re.fullmatch(r"(.+)=\s*(\w+\(.*\)|[^=()]+)", each.strip()) for each in given or ()]
+    if not all(found):
+        raise ModelError(f"Write each of {', '.join(given or ())} like {example}.")
+    return {match[1].strip(): match[2] for match in found if match}
+
+
+def parse_priors(given: list[str] | None) -> dict[str, Any]:
+    from twopart import priors
+
+    def law(node: ast.expr) -> Any:
+        if not isinstance(node, ast.Call):
+            return ast.literal_eval(node)
+        if (name := ast.unparse(node.func)) not in (known := [n for n in priors.__all__ if "Prior" not in n]):
+            raise ModelError(f"There is no prior {name}. {choices(name, known, 20)}")
+        return getattr(priors, name)(*map(law, node.args), **{k.arg: law(k.value) for k in node.keywords})
+
+    example, parsed = "'level[x]=Normal(0, 1)'", {}
+    for key, text in pairs(given, example).items():
+        try:
+            parsed[key] = law(ast.parse(text, mode="eval").body)
+        except ModelError:
+            raise
+        except (SyntaxError, TypeError, ValueError):
+            raise ModelError(f"Cannot read the prior {text}. Write it like {example}.") from None
+    return parsed

@@ -1,0 +1,147 @@
+"""The document of any fit, and the sections that other documents share with it."""
+
+from typing import Any
+
+import pandas as pd
+
+from twopart import __version__
+from twopart.display.document import Document
+from twopart.errors import TwopartError
+from twopart.results import Estimate, Fit
+from twopart.results.averages import as_list
+from twopart.tables import label
+from twopart.tables.text import number, percent, with_interval
+
+_MOST_EFFECTS = 12
+_EFFECT_ROWS = 2000
+_SAMPLERS = {"nuts": "the No-U-Turn sampler", "independence": "independence Metropolis–Hastings"}
+
+
+def plotted(name: str, *arguments: Any, **options: Any) -> Any:
+    """A figure to be drawn later: matplotlib is slow to import, and text does not need it."""
+
+    def draw() -> Any:
+        from twopart import plots
+
+        return getattr(plots, name)(*arguments, **options)
+
+    return draw
+
+
+def key_columns(estimate: Estimate) -> pd.DataFrame:
+    return estimate.keys.astype(object).map(label)
+
+
+def describe_fit(document: Document, fit: Fit) -> None:
+    """Puts the fit into the JSON, and its warning, if any, at the top."""
+    checked = fit.diagnostics
+    document.say(fit.warning, kind="warning")
+    document.results |= {
+        "family": fit.family.name,
+        "outcome": fit.outcome,
+        "formulas": fit.model.formulas.texts,
+        "n_rows": fit.n_rows,
+        "seed": fit.seed,
+        "parameters": fit.summary().reset_index(),
+        "priors": fit.priors,
+        "diagnostics": {key: getattr(checked, key) for key in ("ok", "divergences", "min_ess", "max_rhat", "messages")},
+    }
+
+
+def model_section(document: Document, fit: Fit) -> None:
+    document.heading("Model and priors")
+    parts = pd.DataFrame(fit.model.describe_parts(), columns=["part", "link", "formula"])
+    document.table(f"A {fit.family.name} model of {fit.outcome}, fitted to {fit.n_rows:,} rows", parts)
+    document.table("Parameters: posterior median and 95% interval", fit.brief_summary())
+    document.table("Priors", fit.prior_table())
+
+
+def check_section(document: Document, fit: Fit) -> None:
+    checked = fit.check()
+    document.heading("Checks")
+    document.say(checked.conclusion, kind="paragraph" if checked.ok else "warning")
+    document.table("Predictive checks", checked.table.drop(columns="ok").rename(columns={"p_value": "p"}))
+    document.figure("The data beside data simulated from the fitted model.", plotted("checks", checked))
+    document.say(str(fit.diagnostics))
+    document.figure("Traces of the parameters that mixed most slowly.", plotted("traces", fit))
+
+
+def methods_section(document: Document, fit: Fit, before: str = "", after: str = "") -> None:
+    assert fit.record
+    checked, family = fit.diagnostics, fit.family
+    parts = "; ".join(
+        f"the {family.meaning(part)} had the {link.name} link and the terms {fit.model.formulas.texts[part]}"
+        if fit.model.formulas.texts[part] != "1"
+        else f"the {family.meaning(part)} was constant"
+        for part, link in family.links.items()
+    )
+    priors = "as listed above" if fit.model.priors else "weakly informative and scaled from the data"
+    samplers = " and ".join(_SAMPLERS[name] for name in sorted(set(fit.record.methods)))
+    document.heading("Methods")
+    document.say(
+        f"{before}We fitted a Bayesian {family.name.replace('_', ' ').replace('negbinomial', 'negative binomial')} model to {fit.outcome} "
+        f"({round(fit.weights.sum()):,} observations) with twopart {__version__}. In it, {parts}. Priors were "
+        f"{priors}. We kept {fit.shape[1]:,} draws from each of {fit.shape[0]} chains of "
+        f"{samplers} (largest R-hat {checked.max_rhat:.3f}, smallest bulk effective sample size "
+        f"{checked.min_ess:,.0f}, {checked.divergences} divergent transitions). Every quantity was "
+        f"computed draw by draw, and is reported as its posterior median with an equal-tailed 95% "
+        f"interval. {after}".strip(),
+        f"twopart {__version__}, seed {fit.seed}.",
+    )
+
+
+def _effects(fit: Fit) -> pd.DataFrame:
+    """Each predictor's effect on the mean. Many rows are sampled, as the table's caption says."""
+    rows, tables = None, []
+    if fit.n_rows > _EFFECT_ROWS:
+        rows = fit.data.sample(_EFFECT_ROWS, random_state=0)
+    for name in fit.design.formulas.predictors[:_MOST_EFFECTS]:
+        if name in fit.design.categories and fit.data[name].nunique() > 40:
+            continue
+        try:
+            effect = fit.thinned(1000).effect(name, data=rows)
+        except TwopartError:  # a term with a jump has no slope
+            continue
+        keys = key_columns(effect)
+        changes = keys.iloc[:, 0] + " against " + keys["versus"] if "versus" in keys else "per unit"
+        tables.append(pd.DataFrame({"predictor": name, "change": changes, "effect": with_interval(effect.table)}))
+    return pd.concat(tables) if tables else pd.DataFrame()
+
+
+def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
+    document, by = Document(f"Two-part model of {fit.outcome}"), as_list(by)
+    describe_fit(document, fit)
+    fewer = fit.thinned(max(400, 40_000_000 // fit.n_rows))
+    names = {"mean": "mean", "p_zero": "chance of a zero", "mean_positive": "mean where positive"}
+    overall = {quantity: fewer.average(quantity) for quantity in names}
+    shown = {q: with_interval(each.table, percent if q == "p_zero" else number) for q, each in overall.items()}
+    document.say(
+        f"The mean of {fit.outcome} is {shown['mean'][0]}. The chance of a zero is "
+        f"{shown['p_zero'][0]}, and where it is positive its mean is {shown['mean_positive'][0]}. "
+        "These are averages over the rows, with 95% intervals.",
+        kind="answer",
+    )
+    document.say(*fit.notes)
+    document.results |= {"notes": fit.notes, "overall": {q: each.table for q, each in overall.items()}}
+    if by:
+        grouped = {quantity: fewer.average(quantity, by) for quantity in names}
+        document.results["by"] = {quantity: each.table for quantity, each in grouped.items()}
+        table = key_columns(grouped["mean"]).assign(
+            **{names[q]: with_interval(e.table, percent if q == "p_zero" else number) for q, e in grouped.items()}
+        )
+        if len(table) <= 60:
+            document.figure(f"The mean by {', '.join(by)}.", plotted("intervals", grouped["mean"]))
+        document.table(f"By {', '.join(by)}, each averaged over its own rows", table)
+    if full:
+        if not (effects := _effects(fit)).empty:
+            sampled = f"a sample of {_EFFECT_ROWS:,}" if fit.n_rows > _EFFECT_ROWS else "the"
+            document.table(f"Effects on the mean of {fit.outcome}, averaged over {sampled} rows", effects)
+        for name in [n for n in fit.design.formulas.predictors if n not in fit.design.categories or fit.data[n].nunique() <= 40][:3]:
+            document.figure(f"Posterior draws against {name}, over the data.", plotted("curves", fit, name))
+        check_section(document, fit)
+    model_section(document, fit)
+    if full:
+        methods_section(document, fit)
+    else:
+        document.say(f"{fit.diagnostics} Seed {fit.seed}.")
+    return document

@@ -1,0 +1,108 @@
+"""Figures of fitted curves: against a covariate, and of one part against another."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twopart.design.matrices import INTERCEPT
+from twopart.design.names import coefficient_name
+from twopart.errors import ModelError, choices
+from twopart.plots.style import COLOURS, axes, legend, log_axis, plain, titled
+from twopart.results import Fit
+from twopart.results.estimate import summarise
+from twopart.tables import label, ordered_levels
+
+_MOST_POINTS = 3000
+
+
+def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 60) -> Any:
+    """Draws of the mean and of the gate against a variable, over the data.
+
+    Other variables are averaged over the fitted rows.
+    """
+    known = fit.design.formulas.predictors
+    numeric = [name for name in known if name not in fit.design.categories and fit.data[name].nunique() > 2]
+    variable = variable or next(iter(numeric or known), None)
+    if variable not in known:
+        raise ModelError(f"The model has no predictor {variable!r}. {choices(variable, known)}")
+    ax, rng, handles = axes(ax, 4.2), np.random.default_rng(0), {}
+    shown = rng.permutation(fit.n_rows)[:_MOST_POINTS]
+    if variable in numeric:
+        x = fit.data[variable].to_numpy(float)
+        places = values = np.linspace(x.min(), x.max(), 60)
+    else:
+        codes, values = ordered_levels(fit.data[variable])  # type: ignore[assignment]
+        x, places = codes + rng.uniform(-0.2, 0.2, len(codes)), np.arange(len(values))
+        ax.set_xticks(places, [plain(each, 14) for each in values], rotation=90 * (len(values) > 12))
+    y, bounded = fit.y[shown], fit.family.body.upper == 1
+    kinds = {"zeros": y == 0, "ones": (y == 1) & bounded}
+    kinds["between 0 and 1" if bounded else "positive values"] = ~kinds["zeros"] & ~kinds["ones"]
+    for (name, mask), colour in zip(kinds.items(), (COLOURS[4], COLOURS[2], "0.45"), strict=True):
+        if mask.any():
+            handles[name] = ax.scatter(x[shown][mask], y[mask], 14 if len(y) < 500 else 5, colour, alpha=0.6, linewidths=0)
+    fewer, rows = fit.thinned(draws), fit.data.iloc[shown[:300]]
+    lines = {"mean": (ax, "mean", COLOURS[0])}
+    if fit.family.gate:
+        gate, side = fit.family.parts[1], ax if bounded else ax.twinx()
+        lines[fit.family.meaning(gate)] = side, gate, COLOURS[1]
+        if side is not ax:
+            top = max(np.quantile(y, 0.995), y[y > 0].min(initial=y.max()))
+            ax.set_ylim(-0.03 * top, 1.03 * top)
+            side.set_ylim(-0.03, 1.03)
+            side.set_ylabel(fit.family.meaning(gate), color=COLOURS[1])
+            side.spines["top"].set_visible(False)
+    for name, (panel, quantity, colour) in lines.items():
+        drawn = fewer.marginal(variable, quantity, values=values, data=rows).values
+        style = "-" if variable in numeric else "_"
+        panel.plot(places, drawn, style, color=colour, alpha=0.15, linewidth=0.8, ms=16)
+        (handles[name],) = panel.plot(places, np.median(drawn, axis=1), style, color=colour, ms=24, mew=2)
+    legend(ax, handles)
+    return titled(ax, variable, fit.outcome, fit.warning)
+
+
+def _coupling_line(fit: Fit, part: str, source: str, grid: np.ndarray) -> np.ndarray | None:
+    """Draws of a part along a grid of another's values, if it depends on nothing else."""
+    matrix, links = fit.matrices.parts[part], fit.family.links
+    alone = [c.source for c in matrix.couplings] == [source] and matrix.couplings[0].values is None
+    if not alone or any(term.names != (INTERCEPT,) for term in matrix.terms) or matrix.offset is not None:
+        return None
+    values = fit.sample.flat
+    slope = values.get(coefficient_name(part, str(matrix.couplings[0].name)), np.ones(1))
+    line = values.get(coefficient_name(part, INTERCEPT), 0.0) + np.outer(links[source].apply(grid), slope)
+    return links[part].inverse(line)
+
+
+def zero_against_level(fit: Fit, ax: Any = None) -> Any:
+    """The gate against the level in a typical group, with the coupling's curve if there is one."""
+    if fit.family.gate is None:
+        raise ModelError(f"{fit.family.name} has no gate to plot.")
+    gate, names = fit.family.parts[1], fit.design.formulas.predictors
+    rows = fit.data.drop_duplicates(names) if names else fit.data[:1]
+    rows = rows.iloc[:: -(-len(rows) // 60)]
+    level, chance = (fit.predict(rows, part, "typical").table for part in ("level", gate))
+    ax, handles = axes(ax, 4.2), {}
+    span = level["estimate"].min() / 1.5, min(level["estimate"].max() * 1.5, 0.999 * fit.family.body.upper)
+    chances = np.linspace(0.02, 0.98, 80)
+    for part, source, grid in (("level", gate, chances), (gate, "level", np.geomspace(*span, 80))):
+        if (line := _coupling_line(fit, part, source, grid)) is not None:
+            middle, _, _, lower, upper = summarise(line).T
+            fill, xy = (ax.fill_betweenx, (middle, grid)) if part == "level" else (ax.fill_between, (grid, middle))
+            handles["95% band"] = fill(grid, lower, upper, color=COLOURS[0], alpha=0.2, linewidth=0)
+            (handles["coupling"],) = ax.plot(*xy, color=COLOURS[0])
+    if not handles:
+        ax.hlines(chance["estimate"], level["lower"], level["upper"], color="0.8", linewidth=0.8)
+        ax.vlines(level["estimate"], chance["lower"], chance["upper"], color="0.8", linewidth=0.8)
+    (handles[", ".join(names) or "all rows"],) = ax.plot(level["estimate"], chance["estimate"], "o", color=COLOURS[1], ms=5)
+    if len(names) == 1 and len(rows) <= 20:
+        points = pd.DataFrame({"x": level["estimate"], "y": chance["estimate"], "name": list(map(label, rows[names[0]]))})
+        # Points that nearly coincide share one label.
+        near = [(np.log(points["x"]) / np.log(span[1] / span[0]) * 12).round(), (points["y"].sort_values().diff() > 0.03).cumsum()]
+        for _, own in points.groupby(near):
+            text, place = plain(", ".join(own["name"]), 30), (own["x"].max(), own["y"].mean())
+            ax.annotate(text, place, xytext=(6, 2), textcoords="offset points", fontsize="small")
+    if fit.family.body.upper > 1:
+        log_axis(ax, "x")
+    ax.set_ylim(0, 1)
+    legend(ax, handles)
+    return titled(ax, f"{fit.outcome}: {fit.family.meaning('level')}", fit.family.meaning(gate), fit.warning)
