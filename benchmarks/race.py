@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import tempfile
+import threading
 import time
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -29,9 +30,15 @@ def run_twopart(problem: Problem, seed: int, draws: int = DRAWS) -> Run:
     )
 
 
+def _end_with_parent() -> None:
+    multiprocessing.parent_process().join()
+    os.killpg(0, signal.SIGKILL)
+
+
 def _serve(pipe: Connection, peer: str, problem: Problem, form: str, folder: str) -> None:
     os.setsid()  # so that stopping this process stops the peer's own
     os.chdir(folder)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     with open(os.devnull, "w") as quiet, contextlib.redirect_stderr(quiet):  # noqa: PTH123
         try:
             sample = peer_module(peer).prepare(problem, form, DRAWS)
@@ -97,7 +104,7 @@ def _allowance(best: Entry | None) -> float:
     Where the leader itself needs over half a minute, a run gets half as long again.
     """
     if best is None or not best.runs:
-        return _PATIENCE
+        return 240
     return 3 + min(2 * CHAINS * DRAWS / best.rate, max(45, 1.5 * best.runs[0].seconds))
 
 

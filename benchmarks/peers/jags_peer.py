@@ -133,7 +133,9 @@ def prepare(problem: Problem, form: str, draws: int) -> Sampler:
         Path(f"script{number}").write_text("\n".join(script) + "\n")
         ready = Path(f"ready{number}")
         ready.unlink(missing_ok=True)
-        with subprocess.Popen(["jags", f"script{number}"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(
+            ["jags", f"script{number}"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as process:
             while not ready.exists() and process.poll() is None:
                 time.sleep(0.01)
             started()

@@ -35,8 +35,12 @@ class Problem:
     plan: PriorPlan
 
     @classmethod
-    def from_data(cls, model: "Model", data: Any, sheet: Any = None, outcome: bool = True) -> "Problem":
-        learned = learn_design(model.formulas, data, weights=model.weights, sheet=sheet, outcome=outcome)
+    def from_data(
+        cls, model: "Model", data: Any, sheet: Any = None, outcome: bool = True
+    ) -> "Problem":
+        learned = learn_design(
+            model.formulas, data, weights=model.weights, sheet=sheet, outcome=outcome
+        )
         y = learned.design.outcome(learned.data) if outcome else None
         if y is not None:
             name = model.formulas.outcome.text

@@ -46,7 +46,9 @@ class Check:
 
     @property
     def conclusion(self) -> str:
-        found = "The checks find nothing that the model misses." if self.ok else " ".join(self.messages)
+        found = (
+            "The checks find nothing that the model misses." if self.ok else " ".join(self.messages)
+        )
         return f"{found} A true model is flagged at most {FALSE_ALARMS:.0%} of the time."
 
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:
@@ -59,7 +61,10 @@ class Check:
         return "\n\n".join(filter(None, [self.conclusion, *tables, self.fit.warning]))
 
     def _repr_html_(self) -> str:
-        tables = (t.to_html(index=False, float_format="{:.3g}".format) for t in (self.table, self.statistics))
+        tables = (
+            t.to_html(index=False, float_format="{:.3g}".format)
+            for t in (self.table, self.statistics)
+        )
         return f"<p>{escape(self.conclusion)}</p>" + "".join(tables)
 
 
@@ -67,7 +72,11 @@ def _groups(fit: Fit, rows: pd.DataFrame, by: list[str]) -> dict[str, tuple[np.n
     groups = {}
     for name in dict.fromkeys([*by, *fit.design.formulas.predictors[:_MOST_VARIABLES]]):
         values = rows[name]
-        if name not in fit.design.categories and values.dtype.kind in "iuf" and values.nunique() > 12:
+        if (
+            name not in fit.design.categories
+            and values.dtype.kind in "iuf"
+            and values.nunique() > 12
+        ):
             values = pd.qcut(values, _BINS, duplicates="drop", precision=2)
         groups[name] = ordered_levels(values)
     return groups
@@ -78,7 +87,9 @@ def _worst(p_values: dict[str, float]) -> tuple[float, str]:
     return min(1.0, p_values[name] * len(p_values)), name
 
 
-def _tests(fit: Fit, y: np.ndarray, found: Residuals, groups: dict[str, np.ndarray]) -> Iterator[tuple[str, float, str]]:
+def _tests(
+    fit: Fit, y: np.ndarray, found: Residuals, groups: dict[str, np.ndarray]
+) -> Iterator[tuple[str, float, str]]:
     """Each check's name, its p-value, and what to say if it fails."""
     family, zero = fit.family, (y == 0)[:, None]
     coupled = any(matrix.couplings for matrix in fit.matrices.parts.values())
@@ -94,7 +105,11 @@ def _tests(fit: Fit, y: np.ndarray, found: Residuals, groups: dict[str, np.ndarr
         bins = {"the level": (found.level > cuts[:, None]).sum(axis=0), **groups}
         p, name = _worst({k: grouped_event_test(zero, found.p_zero, v) for k, v in bins.items()})
         fix = "Add it to the gate's formula, or try another gate." if family.gate else fix
-        yield "zeros by group", p, f"The model misses how zeros vary with {name}.{untie or f' {fix}'}"
+        yield (
+            "zeros by group",
+            p,
+            f"The model misses how zeros vary with {name}.{untie or f' {fix}'}",
+        )
     if "one" in family.parts:
         one = (y == 1)[:, None]
         tests = {k: grouped_event_test(one, found.p_one, v) for k, v in groups.items()}
@@ -108,10 +123,14 @@ def _tests(fit: Fit, y: np.ndarray, found: Residuals, groups: dict[str, np.ndarr
         said = f"The data's upper tail is {side} than the model's, so its means are in doubt."
         yield "upper tail", event_test(within > 1 - rare, np.full(within.shape, rare)), said
     if groups:
-        p, name = _worst({k: smooth_test(within, range(1, 2), v[inside]) for k, v in groups.items()})
+        p, name = _worst(
+            {k: smooth_test(within, range(1, 2), v[inside]) for k, v in groups.items()}
+        )
         fix = untie or " Add it, or a curve in it, to the formula."
         yield "level by group", p, f"The model misses how the level varies with {name}.{fix}"
-        p, name = _worst({k: smooth_test(within, range(2, 3), v[inside]) for k, v in groups.items()})
+        p, name = _worst(
+            {k: smooth_test(within, range(2, 3), v[inside]) for k, v in groups.items()}
+        )
         fix = "Give dispersion a formula." if family.body.dispersion_name else "Try a negbinomial."
         yield "spread by group", p, f"The model misses how the spread varies with {name}. {fix}"
 
@@ -124,7 +143,9 @@ def _statistics(y: np.ndarray, ones: bool) -> dict[str, np.ndarray]:
         places = np.minimum(zeros + (share * (len(y) - 1 - zeros)).round().astype(int), len(y) - 1)
         return ordered[np.arange(len(ordered)), places]
 
-    shares = {"share of zeros": zeros / len(y)} | ({"share of ones": (y == 1).mean(axis=0)} if ones else {})
+    shares = {"share of zeros": zeros / len(y)} | (
+        {"share of ones": (y == 1).mean(axis=0)} if ones else {}
+    )
     return shares | {
         "median positive value": positive(0.5),
         "95% point of positive values": positive(0.95),
@@ -134,7 +155,9 @@ def _statistics(y: np.ndarray, ones: bool) -> dict[str, np.ndarray]:
 
 def _replicate(fit: Fit, rows: pd.DataFrame, seed: int) -> np.ndarray:
     predictor = fit.predictor(rows)
-    blocks = map_blocks(lambda at: predictor.law(at).rvs(random_state=[seed, at.start]), len(rows), predictor.draws)
+    blocks = map_blocks(
+        lambda at: predictor.law(at).rvs(random_state=[seed, at.start]), len(rows), predictor.draws
+    )
     return np.concatenate(list(blocks))
 
 
@@ -162,14 +185,24 @@ def check(fit: Fit, by: Any = None, seed: int | None = None) -> Check:
         for name, value in list(_statistics(y[:: -(-len(rows) // 1000), None], ones).items())[:-2]
     }
     p, name = _worst(tails)
-    tests.append(("prior", p, f"The priors make the data's {name} very unlikely. Check their units."))
+    tests.append(
+        ("prior", p, f"The priors make the data's {name} very unlikely. Check their units.")
+    )
 
     table = pd.DataFrame(tests, columns=["check", "p_value", "verdict"])
     table.insert(2, "ok", table["p_value"] >= FALSE_ALARMS / len(table))
     table.loc[table["ok"], "verdict"] = "Agrees with the data."
     statistics = pd.DataFrame(
         [
-            (name, value[0], *(np.quantile(own[name], q, method="nearest") for own in (posterior, prior) for q in (0.025, 0.975)))
+            (
+                name,
+                value[0],
+                *(
+                    np.quantile(own[name], q, method="nearest")
+                    for own in (posterior, prior)
+                    for q in (0.025, 0.975)
+                ),
+            )
             for name, value in seen.items()
         ],
         columns=["statistic", "observed", "lower", "upper", "prior_lower", "prior_upper"],

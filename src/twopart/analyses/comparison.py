@@ -23,7 +23,11 @@ from twopart.tables.text import number
 
 
 def _refuse_unlike(fits: Mapping[str, Fit]) -> None:
-    if not isinstance(fits, Mapping) or not fits or not all(isinstance(f, Fit) for f in fits.values()):
+    if (
+        not isinstance(fits, Mapping)
+        or not fits
+        or not all(isinstance(f, Fit) for f in fits.values())
+    ):
         raise ModelError('compare takes fits by name: tp.compare({"gamma": fit, "other": other}).')
     (first, base), *others = fits.items()
     for name, fit in others:
@@ -33,7 +37,9 @@ def _refuse_unlike(fits: Mapping[str, Fit]) -> None:
                 "fitted to the same rows and outcome. Drop incomplete rows, and fit both again."
             )
         spikes = {"one" in each.family.parts for each in (base, fit)}
-        if base.family.body.discrete != fit.family.body.discrete or (len(spikes) > 1 and (fit.y == 1).any()):
+        if base.family.body.discrete != fit.family.body.discrete or (
+            len(spikes) > 1 and (fit.y == 1).any()
+        ):
             raise ModelError(
                 f"{base.family.name} and {fit.family.name} cannot be compared: where one gives a "
                 "probability, as for a count, the other gives a continuous density."
@@ -89,7 +95,12 @@ class CrossValidation:
 
 
 def _fold(
-    model: Model, frame: pd.DataFrame, held: np.ndarray, by: list[str], quantity: Quantity, seed: int
+    model: Model,
+    frame: pd.DataFrame,
+    held: np.ndarray,
+    by: list[str],
+    quantity: Quantity,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     fit, test = model.fit(frame[~held], seed=seed), frame[held]
     y, predictor = fit.design.outcome(test), fit.predictor(test)
@@ -140,7 +151,10 @@ def cross_validate(
         codes = np.random.default_rng(seed).permutation(len(frame)) % folds
     typical = "median" if by and model.family.body.name == "lognormal" else "mean"
     asked = resolve(quantity or typical, model.family)
-    jobs = [(model, frame, codes == k, by, asked, own) for k, own in enumerate(seeds_for(seed, len(names)))]
+    jobs = [
+        (model, frame, codes == k, by, asked, own)
+        for k, own in enumerate(seeds_for(seed, len(names)))
+    ]
     results = run_many(_fold, jobs, "Cross-validating", n_jobs)
     points, scores, rows = np.full(len(y), np.nan), np.full(len(y), np.nan), []
     for k, (name, result) in enumerate(zip(names, results, strict=True)):

@@ -71,7 +71,9 @@ def _importance_sample(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
             ratios = np.exp(least[:, None] - scores)
             mean = ratios.mean(axis=1)
-            result = np.array([least + np.log(np.mean(1 / ratios, axis=1)), least - np.log(mean), mean * np.nan])
+            result = np.array(
+                [least + np.log(np.mean(1 / ratios, axis=1)), least - np.log(mean), mean * np.nan]
+            )
         for k in np.flatnonzero(~(mean * even > 1) | ~np.isfinite(result[0])):
             result[0, k] = log_mean_exp(scores[k])
             try:
@@ -111,7 +113,10 @@ def loo(fit: Fit, refit: bool | int | str = True, n_jobs: int | None = None) -> 
         if not isinstance(result, Failure):
             elpd[k], exact[k], shaky = result[0], True, shaky + (not result[1])
     unreliable = int(((shapes > limit) & ~exact)[patterns].sum())
-    notes = [failure_note(results, "refits"), f"{shaky} refits did not converge." if shaky else None]
+    notes = [
+        failure_note(results, "refits"),
+        f"{shaky} refits did not converge." if shaky else None,
+    ]
     if unreliable:
         notes.append(
             f"{unreliable:,} rows have a Pareto k above {limit:.2g} and were not refitted, so the "
@@ -122,4 +127,6 @@ def loo(fit: Fit, refit: bool | int | str = True, n_jobs: int | None = None) -> 
     total, error = sum_and_error(elpd[patterns], fit.weights)
     penalty = float(lpd[patterns] @ fit.weights) - total
     said = tuple(filter(None, [*notes, fit.warning]))
-    return Loo(total, error, penalty, elpd[patterns], shapes[patterns], exact[patterns], unreliable, said)
+    return Loo(
+        total, error, penalty, elpd[patterns], shapes[patterns], exact[patterns], unreliable, said
+    )

@@ -24,14 +24,18 @@ class Residuals:
     within: np.ndarray  # the same, given that the body gave the outcome
 
     @classmethod
-    def of(cls, law: Distribution, y: np.ndarray, discrete: bool, ones: bool, noise: np.ndarray) -> "Residuals":
+    def of(
+        cls, law: Distribution, y: np.ndarray, discrete: bool, ones: bool, noise: np.ndarray
+    ) -> "Residuals":
         y, noise, p_zero = y[:, None], noise[:, None], law.p_zero()
         p_one = law.p_one() if ones else np.zeros_like(p_zero)
         up_to = law.cdf(y)
         mass = law.pdf(y) if discrete else np.where(y == 0, p_zero, (y == 1) * p_one)
         uniform = up_to - noise * mass
         with np.errstate(all="ignore"):
-            within = np.nan_to_num(np.clip((uniform - p_zero) / (1 - p_zero - p_one), 0, 1), nan=0.5)
+            within = np.nan_to_num(
+                np.clip((uniform - p_zero) / (1 - p_zero - p_one), 0, 1), nan=0.5
+            )
         return cls(p_zero, p_one, law.part("level"), uniform, within)
 
 
@@ -55,7 +59,9 @@ def event_test(happened: np.ndarray, chance: np.ndarray) -> float:
     """Whether an event happens as often as predicted. The deviance holds up for rare ones."""
     count, seen, expected = len(chance), happened.sum(axis=0), chance.sum(axis=0)
     with np.errstate(all="ignore"):
-        deviance = special.rel_entr(seen, expected) + special.rel_entr(count - seen, count - expected)
+        deviance = special.rel_entr(seen, expected) + special.rel_entr(
+            count - seen, count - expected
+        )
     root = np.sign(seen - expected) * np.sqrt(2 * np.clip(deviance, 0, 1e6))
     return float(2 * special.ndtr(-abs(root.mean())))
 
@@ -78,6 +84,8 @@ def smooth_test(uniform: np.ndarray, orders: range, codes: np.ndarray | None = N
     sizes, statistic = np.bincount(codes), 0.0
     for order in orders:
         scores = legendre.Legendre.basis(order)(2 * uniform - 1) * np.sqrt(2 * order + 1)
-        statistic += (_group_sums(codes, scores) ** 2 / np.maximum(sizes, 1)[:, None]).sum(axis=0).mean()
+        statistic += (
+            (_group_sums(codes, scores) ** 2 / np.maximum(sizes, 1)[:, None]).sum(axis=0).mean()
+        )
     freedom = len(orders) * np.count_nonzero(sizes)
     return _chi_square(statistic, freedom, 2 * freedom)

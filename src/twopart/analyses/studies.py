@@ -22,7 +22,9 @@ Truth = tuple[Model, Mapping[str, Any] | None]
 
 def _as_truth(given: Any) -> Truth:
     if isinstance(given, Fit):
-        return given.model, dict(zip(given.parameters, given.at_median().sample.values.ravel(), strict=True))
+        return given.model, dict(
+            zip(given.parameters, given.at_median().sample.values.ravel(), strict=True)
+        )
     if isinstance(given, Model):
         return given, None
     if isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], Model):
@@ -31,7 +33,13 @@ def _as_truth(given: Any) -> Truth:
 
 
 def _replicate(
-    truth: Truth, model: Model, design: pd.DataFrame, seed: int, quantity: Any, by: Any, parameters: bool
+    truth: Truth,
+    model: Model,
+    design: pd.DataFrame,
+    seed: int,
+    quantity: Any,
+    by: Any,
+    parameters: bool,
 ) -> tuple[dict[str, np.ndarray], bool]:
     """For each target, the errors of the posterior medians and whether the intervals cover."""
     data, known = truth[0].simulate_with_truth(design, truth[1], seed)
@@ -67,7 +75,9 @@ def simulation_study(
     with `parameters=True`, also each parameter that both models have. All fitted models see the
     same simulated tables, and the estimator is the posterior median.
     """
-    truths = {k: _as_truth(v) for k, v in (true if isinstance(true, Mapping) else {"true": true}).items()}
+    truths = {
+        k: _as_truth(v) for k, v in (true if isinstance(true, Mapping) else {"true": true}).items()
+    }
     models = dict(fitted) if isinstance(fitted, Mapping) else {"fitted": fitted}
     if not truths or not models or not all(isinstance(model, Model) for model in models.values()):
         raise ModelError("fitted must be a model, or a mapping of models by name.")
@@ -87,9 +97,13 @@ def simulation_study(
     if note := failure_note(results, "fits"):
         warn(note)
     for k, (true_name, name) in enumerate((a, b) for a in truths for b in models):
-        done = [each for each in results[k * count : (k + 1) * count] if not isinstance(each, Failure)]
+        done = [
+            each for each in results[k * count : (k + 1) * count] if not isinstance(each, Failure)
+        ]
         for key in done[0][0] if done else [""]:
-            errors, covered = np.hstack([each[0][key] for each in done] or [np.full((2, 1), np.nan)])
+            errors, covered = np.hstack(
+                [each[0][key] for each in done] or [np.full((2, 1), np.nan)]
+            )
             rows.append(
                 {
                     "true": true_name,
@@ -136,8 +150,14 @@ def prior_sensitivity(
     if isinstance(model, Fit):
         priors, data = data if priors is None else priors, model.rows(extra=as_list(by))
         model, seed = model.model, model.seed if seed is None else seed
-    if not priors or not all(isinstance(each, Mapping) for each in priors.values()) or "baseline" in priors:
-        raise ModelError('priors names each alternative: {"wide": {"sd": tp.priors.HalfNormal(9)}}.')
+    if (
+        not priors
+        or not all(isinstance(each, Mapping) for each in priors.values())
+        or "baseline" in priors
+    ):
+        raise ModelError(
+            'priors names each alternative: {"wide": {"sd": tp.priors.HalfNormal(9)}}.'
+        )
     resolve(quantity, model.family)
     models = {"baseline": model} | {name: model.with_priors(own) for name, own in priors.items()}
     with quietly():

@@ -41,7 +41,11 @@ class Trial:
     def estimate(self, quantity: str, fit: Fit | None = None) -> Estimate:
         """By treatment: each in all the observed blocks, unless its own were asked for."""
         fit = fit or self.fit
-        return fit.average(quantity, self.treatment) if self.own_blocks else fit.marginal(self.treatment, quantity)
+        return (
+            fit.average(quantity, self.treatment)
+            if self.own_blocks
+            else fit.marginal(self.treatment, quantity)
+        )
 
     @cached_property
     def overall(self) -> Estimate:
@@ -84,7 +88,10 @@ class Trial:
         table = pd.DataFrame({":".join(by): [":".join(map(label, each)) for each in levels]})
         own = {"plots": np.bincount(codes), "zeros": np.bincount(codes, y == 0).astype(int)}
         for suffix, values in (("", y), ("_positive", y.where(y > 0))):
-            own |= {f"{n}{suffix}": values.groupby(codes).agg(f) for n, f in (("mean", "mean"), ("median", "median"), ("sd", "std"))}
+            own |= {
+                f"{n}{suffix}": values.groupby(codes).agg(f)
+                for n, f in (("mean", "mean"), ("median", "median"), ("sd", "std"))
+            }
         return pd.concat([table, pd.DataFrame(own)], axis=1)
 
     @property
@@ -96,12 +103,26 @@ class Trial:
         table = self.comparison
         alike = [name for name in table.index[~table["clearly_worse"]] if name != self.name]
         among = "" if table["converged"].all() else " that converged"
-        reason = f"Reported: {said}. Of the {len(table)} models{among}, it best predicts left-out plots."
+        reason = (
+            f"Reported: {said}. Of the {len(table)} models{among}, it best predicts left-out plots."
+        )
         if not alike:
             return f"{reason} Every other is clearly worse."
         rest = "any of the others" if len(alike) == len(table) - 1 > 2 else "; ".join(alike)
-        winners = {label(self.estimate(self.quantity, self.fits[n]).rank(self.best).sort_values("rank").iloc[0, 0]) for n in (self.name, *alike)}
-        agreed = "They all put the same treatment first." if len(winners) == 1 else f"They differ on which treatment comes first: {', '.join(sorted(winners))}."
+        winners = {
+            label(
+                self.estimate(self.quantity, self.fits[n])
+                .rank(self.best)
+                .sort_values("rank")
+                .iloc[0, 0]
+            )
+            for n in (self.name, *alike)
+        }
+        agreed = (
+            "They all put the same treatment first."
+            if len(winners) == 1
+            else f"They differ on which treatment comes first: {', '.join(sorted(winners))}."
+        )
         return f"{reason} The data cannot tell it apart from {rest}. {agreed}"
 
     def document(self, full: bool = False) -> Any:
@@ -147,7 +168,10 @@ def analyse_trial(
     """
     if quantity not in ("mean", "median") or best not in ("lowest", "highest"):
         raise ModelError("quantity is 'mean' or 'median', and best is 'lowest' or 'highest'.")
-    seed, families = checked_seed(seed), as_list(family) or list(BODIES[: 2 if model is None else 1])
+    seed, families = (
+        checked_seed(seed),
+        as_list(family) or list(BODIES[: 2 if model is None else 1]),
+    )
     columns: dict[str, Any] = {"outcome": outcome, "treatment": treatment, "block": block}
     columns |= {"replicate": replicate, "replicate_effects": replicate_effects, "priors": priors}
     models: dict[str, tuple[int, Model]] = {
@@ -162,7 +186,9 @@ def analyse_trial(
     control = None if control is None else find_level(frame[treatment], control, "control")
     jobs = [(Problem.from_data(each, frame), seed) for _, each in models.values()]
     results = run_many(_sampled, jobs, "Fitting")
-    fits = {name: fit for name, fit in zip(models, results, strict=True) if not isinstance(fit, Failure)}
+    fits = {
+        name: fit for name, fit in zip(models, results, strict=True) if not isinstance(fit, Failure)
+    }
     if note := failure_note(results, "models"):
         if not fits:
             raise ModelError(results[0].message)
@@ -175,4 +201,6 @@ def analyse_trial(
         warn(str(fits[name].diagnostics))
     blocks = list(dict.fromkeys([*as_list(replicate), *as_list(block)]))
     settings = treatment, blocks, control, quantity, best, own_blocks
-    return Trial(fits[name], name, models[name][0], *settings, fits, comparison, (*notes, *fits[name].notes))
+    return Trial(
+        fits[name], name, models[name][0], *settings, fits, comparison, (*notes, *fits[name].notes)
+    )

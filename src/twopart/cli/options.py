@@ -12,7 +12,9 @@ from cyclopts import Parameter
 from twopart.errors import DataError, ModelError, choices
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
-Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True, allow_leading_hyphen=False)]
+Numbers = Annotated[
+    list[float] | None, Parameter(consume_multiple=True, allow_leading_hyphen=False)
+]
 
 
 @Parameter(name="*")
@@ -58,9 +60,13 @@ def parse_priors(given: list[str] | None) -> dict[str, Any]:
     def law(node: ast.expr) -> Any:
         if not isinstance(node, ast.Call):
             return ast.literal_eval(node)
-        if (name := ast.unparse(node.func)) not in (known := [n for n in priors.__all__ if "Prior" not in n]):
+        if (name := ast.unparse(node.func)) not in (
+            known := [n for n in priors.__all__ if "Prior" not in n]
+        ):
             raise ModelError(f"There is no prior {name}. {choices(name, known, 20)}")
-        return getattr(priors, name)(*map(law, node.args), **{k.arg: law(k.value) for k in node.keywords})
+        return getattr(priors, name)(
+            *map(law, node.args), **{k.arg: law(k.value) for k in node.keywords}
+        )
 
     example, parsed = "'level[x]=Normal(0, 1)'", {}
     for key, text in pairs(given, example).items():

@@ -48,6 +48,13 @@ def exp(x: Lanes) -> Lanes:
 
 
 @inline
+def exp_of_negative(x: Lanes) -> Lanes:
+    """exp(−x) for x ≥ 0, with no branch. It stops falling near the smallest normal number."""
+    power, rest = _exp_pieces(where(x > 700.0, -700.0, -x))
+    return power + power * rest
+
+
+@inline
 def expm1(x: Lanes) -> Lanes:
     power, rest = _exp_pieces(where(x < -700.0, -700.0, x))
     result = (power - 1.0) + power * rest

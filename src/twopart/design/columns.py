@@ -1,5 +1,6 @@
 """Turning terms into columns, with formulaic's coding and names."""
 
+import math
 from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Any
@@ -66,6 +67,7 @@ class ColumnMaker:
     def __init__(self, frame: pd.DataFrame, memory: dict[str, Any], learning: bool) -> None:
         self.frame, self.memory, self.learning = frame, memory, learning
         self.series = dict(frame.items())
+        self._made: dict[tuple[Term, ...], list[Columns]] = {}
         self._factors: dict[str, Dense | _Categories] = {}
 
     def numbers(self, factor: Expression) -> np.ndarray:
@@ -134,6 +136,11 @@ class ColumnMaker:
 
     def columns(self, terms: tuple[Term, ...]) -> list[Columns]:
         """A category drops its first level wherever earlier terms already span that column."""
+        if terms not in self._made:  # parts often share their terms
+            self._made[terms] = self._columns(terms)
+        return self._made[terms]
+
+    def _columns(self, terms: tuple[Term, ...]) -> list[Columns]:
         spanned: set[frozenset[str]] = set()
         made: list[Columns] = []
         for term in terms:
@@ -146,7 +153,7 @@ class ColumnMaker:
                     for each in factors
                     if isinstance(each, Dense) or each.text in coding
                 ]
-                width = np.prod([len(piece.names) for piece in pieces], dtype=float)
+                width = math.prod(len(piece.names) for piece in pieces)
                 if width + sum(len(each.names) for each in made) > limits.COLUMNS_PER_PART:
                     raise LimitError(
                         f"With {':'.join(f.text for f in term)}, a part would have over "

@@ -91,6 +91,7 @@ class Expression:
             raise FormulaError(f"Cannot work out {self.text}: {error}") from None
 
 
+@lru_cache(maxsize=4096)
 def column(name: str) -> Expression:
     return Expression(name, ast.Name(name))
 

@@ -18,10 +18,12 @@ def distinct_rows(terms: Sequence[Dense | Indexed], count: int) -> tuple[np.ndar
             columns += list(term.values.T)
         else:
             columns += [term.index] if term.values is None else [term.index, term.values]
-    if count > _SAMPLE:
-        sample = np.random.default_rng(0).choice(count, _SAMPLE, replace=False)
-        if any(len(pd.unique(column[sample])) == _SAMPLE for column in columns):
-            return np.arange(count), np.arange(count)
+    sample = (
+        np.random.default_rng(0).choice(count, _SAMPLE, False) if count > _SAMPLE else slice(None)
+    )
+    fractions = (column[sample] for column in columns if column.dtype.kind == "f")
+    if any(len(pd.unique(column)) == len(column) for column in fractions):
+        return np.arange(count), np.arange(count)
     cells, known = np.zeros(count, dtype=np.int64), 1
     for column in columns:
         codes, values = pd.factorize(column)

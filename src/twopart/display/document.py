@@ -37,7 +37,9 @@ def _plain(value: Any) -> Any:
 def _table_html(table: pd.DataFrame) -> str:
     columns = text_columns(table)
     rows = [
-        "".join(f"<{tag}{' class=words' * prose}>{escape(cells[k])}</{tag}>" for cells, prose in columns)
+        "".join(
+            f"<{tag}{' class=words' * prose}>{escape(cells[k])}</{tag}>" for cells, prose in columns
+        )
         for k, tag in enumerate(["th", *["td"] * len(table)])
     ]
     body = "".join(f"<tr>{row}</tr>" for row in rows[1:])
@@ -88,7 +90,9 @@ class Document:
             if kind == "heading":
                 pieces.append(f"{said}\n{'-' * len(said)}")
             elif kind != "figure":
-                pieces.append(f"{said}\n{table_text(content)}".lstrip("\n") if kind == "table" else said)
+                pieces.append(
+                    f"{said}\n{table_text(content)}".lstrip("\n") if kind == "table" else said
+                )
         return "\n\n".join(pieces)
 
     def json(self) -> str:

@@ -26,7 +26,13 @@ def _points(share: float) -> str:
 
 def _answer(result: "Experiment", k: int) -> str:
     setup, row = result.setup, result.ate.table.iloc[k]
-    verdict = "raises" if row["lower"] > 0 else "lowers" if row["upper"] < 0 else "makes no clear difference to"
+    verdict = (
+        "raises"
+        if row["lower"] > 0
+        else "lowers"
+        if row["upper"] < 0
+        else "makes no clear difference to"
+    )
     said = (
         f"Against {setup.name(setup.arms[0])}, {setup.name(setup.arms[k + 1])} {verdict} the mean of "
         f"{setup.outcome}: the effect is {number(row['estimate'])} (95% interval {number(row['lower'])} "
@@ -45,7 +51,12 @@ def _disagreements(result: "Experiment") -> list[str]:
         f"For {result.setup.name(arm)}, the model's own effect, {own}, disagrees with the corrected "
         "one. The headline is the corrected effect, which does not depend on the model being "
         "right; treat whatever rests on the model with care."
-        for arm, own, differs in zip(result.setup.arms[1:], with_interval(result.model_ate.table), result.disagrees, strict=True)
+        for arm, own, differs in zip(
+            result.setup.arms[1:],
+            with_interval(result.model_ate.table),
+            result.disagrees,
+            strict=True,
+        )
         if differs
     ]
 
@@ -64,7 +75,11 @@ def _tables(document: Document, result: "Experiment") -> None:
         "expected loss": list(map(number, arms["expected_loss"])),
     }
     document.table("The arms", _beside(result.means, columns))
-    split = {"effect": result.ate, "more take part": result.participation_effect, "each gives more": result.amount_effect}
+    split = {
+        "effect": result.ate,
+        "more take part": result.participation_effect,
+        "each gives more": result.amount_effect,
+    }
     columns = {name: with_interval(each.table) for name, each in split.items()}
     document.table("Where the effect comes from", _beside(result.ate, columns))
     table = result.comparison.iloc[:, :2].astype(object).map(label)
@@ -78,19 +93,28 @@ def _tables(document: Document, result: "Experiment") -> None:
         effects = {f"{100 * q:g}%": result.quantile_effect(q).table for q in setup.quantiles}
         document.results["quantile_effects"] = effects
         columns = {name: with_interval(each) for name, each in effects.items()}
-        document.table("Effects on quantiles; these rest on the model", _beside(result.ate, columns))
+        document.table(
+            "Effects on quantiles; these rest on the model", _beside(result.ate, columns)
+        )
 
 
 def experiment_document(result: "Experiment", full: bool) -> Document:
     setup, fit = result.setup, result.fit
     document = Document(f"The effect of {setup.treatment} on {setup.outcome}")
     describe_fit(document, fit)
-    answer, warnings = [_answer(result, k) for k in range(len(result.ate))], [*result.warnings, *_disagreements(result)]
+    answer, warnings = (
+        [_answer(result, k) for k in range(len(result.ate))],
+        [*result.warnings, *_disagreements(result)],
+    )
     document.say(*answer, kind="answer")
     document.say(*warnings, kind="warning")
     names = "ate", "lift", "p_zero_effect", "model_ate", "participation_effect", "amount_effect"
     document.results |= {name: getattr(result, name).table for name in names}
-    document.results |= {"arms": result.arms, "comparison": result.comparison, "control": setup.arms[0]}
+    document.results |= {
+        "arms": result.arms,
+        "comparison": result.comparison,
+        "control": setup.arms[0],
+    }
     document.results |= {"answer": answer, "warnings": warnings, "notes": result.notes}
     document.results["p_positive"] = result.ate.prob(above=0)
     if setup.threshold is not None:
@@ -99,7 +123,9 @@ def experiment_document(result: "Experiment", full: bool) -> Document:
     _tables(document, result)
     document.figure("The effect by each method.", lambda: result.plot("effects"))
     chosen = ", chosen from the outcome's values" if setup.family_was_chosen else ""
-    details = f"Family: {fit.family.name}{chosen}. Covariates: {', '.join(setup.covariates) or 'none'}."
+    details = (
+        f"Family: {fit.family.name}{chosen}. Covariates: {', '.join(setup.covariates) or 'none'}."
+    )
     details += f" Clusters: {setup.cluster}." if setup.cluster else ""
     details += f" Prior on the lift: {setup.lift_prior}." if setup.lift_prior else ""
     document.say(*result.notes, details)
@@ -107,9 +133,14 @@ def experiment_document(result: "Experiment", full: bool) -> Document:
         document.say(f"{fit.diagnostics} Seed {fit.seed}.")
         return document
     check_section(document, fit)
-    document.say("These checks bear on the model's own effects. The headline does not need them to pass.")
+    document.say(
+        "These checks bear on the model's own effects. The headline does not need them to pass."
+    )
     model_section(document, fit)
-    document.figure("What the model's priors imply for the effects (the central 80%).", lambda: result.plot("prior"))
+    document.figure(
+        "What the model's priors imply for the effects (the central 80%).",
+        lambda: result.plot("prior"),
+    )
     unit = f", with {setup.cluster} as the unit" if setup.cluster else ""
     methods_section(
         document,

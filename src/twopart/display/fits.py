@@ -44,14 +44,19 @@ def describe_fit(document: Document, fit: Fit) -> None:
         "seed": fit.seed,
         "parameters": fit.summary().reset_index(),
         "priors": fit.priors,
-        "diagnostics": {key: getattr(checked, key) for key in ("ok", "divergences", "min_ess", "max_rhat", "messages")},
+        "diagnostics": {
+            key: getattr(checked, key)
+            for key in ("ok", "divergences", "min_ess", "max_rhat", "messages")
+        },
     }
 
 
 def model_section(document: Document, fit: Fit) -> None:
     document.heading("Model and priors")
     parts = pd.DataFrame(fit.model.describe_parts(), columns=["part", "link", "formula"])
-    document.table(f"A {fit.family.name} model of {fit.outcome}, fitted to {fit.n_rows:,} rows", parts)
+    document.table(
+        f"A {fit.family.name} model of {fit.outcome}, fitted to {fit.n_rows:,} rows", parts
+    )
     document.table("Parameters: posterior median and 95% interval", fit.brief_summary())
     document.table("Priors", fit.prior_table())
 
@@ -60,8 +65,12 @@ def check_section(document: Document, fit: Fit) -> None:
     checked = fit.check()
     document.heading("Checks")
     document.say(checked.conclusion, kind="paragraph" if checked.ok else "warning")
-    document.table("Predictive checks", checked.table.drop(columns="ok").rename(columns={"p_value": "p"}))
-    document.figure("The data beside data simulated from the fitted model.", plotted("checks", checked))
+    document.table(
+        "Predictive checks", checked.table.drop(columns="ok").rename(columns={"p_value": "p"})
+    )
+    document.figure(
+        "The data beside data simulated from the fitted model.", plotted("checks", checked)
+    )
     document.say(str(fit.diagnostics))
     document.figure("Traces of the parameters that mixed most slowly.", plotted("traces", fit))
 
@@ -75,7 +84,9 @@ def methods_section(document: Document, fit: Fit, before: str = "", after: str =
         else f"the {family.meaning(part)} was constant"
         for part, link in family.links.items()
     )
-    priors = "as listed above" if fit.model.priors else "weakly informative and scaled from the data"
+    priors = (
+        "as listed above" if fit.model.priors else "weakly informative and scaled from the data"
+    )
     samplers = " and ".join(_SAMPLERS[name] for name in sorted(set(fit.record.methods)))
     document.heading("Methods")
     document.say(
@@ -104,7 +115,11 @@ def _effects(fit: Fit) -> pd.DataFrame:
             continue
         keys = key_columns(effect)
         changes = keys.iloc[:, 0] + " against " + keys["versus"] if "versus" in keys else "per unit"
-        tables.append(pd.DataFrame({"predictor": name, "change": changes, "effect": with_interval(effect.table)}))
+        tables.append(
+            pd.DataFrame(
+                {"predictor": name, "change": changes, "effect": with_interval(effect.table)}
+            )
+        )
     return pd.concat(tables) if tables else pd.DataFrame()
 
 
@@ -114,7 +129,10 @@ def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
     fewer = fit.thinned(max(400, 40_000_000 // fit.n_rows))
     names = {"mean": "mean", "p_zero": "chance of a zero", "mean_positive": "mean where positive"}
     overall = {quantity: fewer.average(quantity) for quantity in names}
-    shown = {q: with_interval(each.table, percent if q == "p_zero" else number) for q, each in overall.items()}
+    shown = {
+        q: with_interval(each.table, percent if q == "p_zero" else number)
+        for q, each in overall.items()
+    }
     document.say(
         f"The mean of {fit.outcome} is {shown['mean'][0]}. The chance of a zero is "
         f"{shown['p_zero'][0]}, and where it is positive its mean is {shown['mean_positive'][0]}. "
@@ -122,12 +140,18 @@ def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
         kind="answer",
     )
     document.say(*fit.notes)
-    document.results |= {"notes": fit.notes, "overall": {q: each.table for q, each in overall.items()}}
+    document.results |= {
+        "notes": fit.notes,
+        "overall": {q: each.table for q, each in overall.items()},
+    }
     if by:
         grouped = {quantity: fewer.average(quantity, by) for quantity in names}
         document.results["by"] = {quantity: each.table for quantity, each in grouped.items()}
         table = key_columns(grouped["mean"]).assign(
-            **{names[q]: with_interval(e.table, percent if q == "p_zero" else number) for q, e in grouped.items()}
+            **{
+                names[q]: with_interval(e.table, percent if q == "p_zero" else number)
+                for q, e in grouped.items()
+            }
         )
         if len(table) <= 60:
             document.figure(f"The mean by {', '.join(by)}.", plotted("intervals", grouped["mean"]))
@@ -135,9 +159,17 @@ def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
     if full:
         if not (effects := _effects(fit)).empty:
             sampled = f"a sample of {_EFFECT_ROWS:,}" if fit.n_rows > _EFFECT_ROWS else "the"
-            document.table(f"Effects on the mean of {fit.outcome}, averaged over {sampled} rows", effects)
-        for name in [n for n in fit.design.formulas.predictors if n not in fit.design.categories or fit.data[n].nunique() <= 40][:3]:
-            document.figure(f"Posterior draws against {name}, over the data.", plotted("curves", fit, name))
+            document.table(
+                f"Effects on the mean of {fit.outcome}, averaged over {sampled} rows", effects
+            )
+        for name in [
+            n
+            for n in fit.design.formulas.predictors
+            if n not in fit.design.categories or fit.data[n].nunique() <= 40
+        ][:3]:
+            document.figure(
+                f"Posterior draws against {name}, over the data.", plotted("curves", fit, name)
+            )
         check_section(document, fit)
     model_section(document, fit)
     if full:

@@ -14,9 +14,13 @@ def prediction_document(fit: Fit, rows: pd.DataFrame, estimate: Estimate, full: 
     describe_fit(document, fit)
     given = rows.reset_index(drop=True).rename(columns=lambda n: f"{n}_" if n in own else n)
     table = pd.concat([own.iloc[:, :1], given, own.iloc[:, 1:]], axis=1)
-    document.results["predictions"] = table.assign(**{"warning": fit.warning} if fit.warning else {})
+    document.results["predictions"] = table.assign(
+        **{"warning": fit.warning} if fit.warning else {}
+    )
     least, most = number(own["estimate"].min()), number(own["estimate"].max())
-    document.say(f"Over {len(own):,} rows, the predictions run from {least} to {most}.", kind="answer")
+    document.say(
+        f"Over {len(own):,} rows, the predictions run from {least} to {most}.", kind="answer"
+    )
     shown = table.drop(columns=["mean", "sd"]).astype(dict.fromkeys(given, object))
     shown.loc[:MOST_TABLE_ROWS, list(given)] = shown.loc[:MOST_TABLE_ROWS, list(given)].map(label)
     document.table("Posterior median and 95% interval", shown)

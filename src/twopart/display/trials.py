@@ -30,16 +30,24 @@ def _answer(trial: "Trial") -> list[str]:
     if len(first) == 1:
         said += f" The probability that it is truly the {trial.best} is {probability(ranks['p_best'][top])}"
         rivals = ranks["p_best"].drop(top).nlargest(3)
-        rivals = [f"{names[k]} ({probability(chance)})" for k, chance in rivals.items() if chance > 0.1]
+        rivals = [
+            f"{names[k]} ({probability(chance)})" for k, chance in rivals.items() if chance > 0.1
+        ]
         said += f"; it could also be {' or '.join(rivals)}." if rivals else "."
     if trial.reduction is None:
         return [said]
     others, clauses = key_columns(trial.reduction).iloc[:, 0], []
-    for side, sure in (("lower", trial.below_control > 0.975), ("higher", trial.above_control > 0.975)):
+    for side, sure in (
+        ("lower", trial.below_control > 0.975),
+        ("higher", trial.above_control > 0.975),
+    ):
         if sure.any():
             clauses.append(f"clearly {side} with {', '.join(others[sure])}")
     verdict = f"{outcome} is {' and '.join(clauses)}" if clauses else "no treatment clearly differs"
-    return [said, f"Against the control, {label(trial.control)}, {verdict} (97.5% probability or more)."]
+    return [
+        said,
+        f"Against the control, {label(trial.control)}, {verdict} (97.5% probability or more).",
+    ]
 
 
 def _data_section(document: Document, trial: "Trial") -> None:
@@ -47,7 +55,10 @@ def _data_section(document: Document, trial: "Trial") -> None:
     for key, by in (("treatment", [trial.treatment]), ("block", trial.block)):
         document.results[f"data_by_{key}"] = table = trial.data_summary(by)
         shown = table.astype(object).where(table.notna(), "-")
-        shown.columns = [table.columns[0], *(n.replace("_positive", " (no zeros)") for n in table.columns[1:])]
+        shown.columns = [
+            table.columns[0],
+            *(n.replace("_positive", " (no zeros)") for n in table.columns[1:]),
+        ]
         document.table(f"{trial.fit.outcome} by {', '.join(by)}, with and without zeros", shown)
 
 
@@ -65,7 +76,10 @@ def _treatment_section(document: Document, trial: "Trial") -> None:
     }
     table = pd.concat([keys, pd.DataFrame(columns)], axis=1)
     document.heading("Treatments")
-    document.figure(f"The overall {trial.quantity} of each treatment, zeros included.", plotted("intervals", trial.overall))
+    document.figure(
+        f"The overall {trial.quantity} of each treatment, zeros included.",
+        plotted("intervals", trial.overall),
+    )
     document.table(f"Each treatment {where}: posterior median (95% interval)", table.iloc[order])
     document.results |= {"p_zero": trial.p_zero.table, "level": trial.level.table, "overall": ranks}
     if trial.reduction is not None:
@@ -74,9 +88,15 @@ def _treatment_section(document: Document, trial: "Trial") -> None:
         table = key_columns(trial.reduction).iloc[:, :1]
         table.insert(1, "reduction", with_interval(reduction, percent), allow_duplicates=True)
         table["P(below the control)"] = list(map(probability, trial.below_control))
-        note = "; undefined where the control's can be 0" if reduction["estimate"].isna().any() else "; a negative one is an increase"
+        note = (
+            "; undefined where the control's can be 0"
+            if reduction["estimate"].isna().any()
+            else "; a negative one is an increase"
+        )
         caption = f"Reduction in the {trial.quantity} against {label(trial.control)}{note}"
-        document.table(caption, table.iloc[np.argsort(-reduction["estimate"].to_numpy(), kind="stable")])
+        document.table(
+            caption, table.iloc[np.argsort(-reduction["estimate"].to_numpy(), kind="stable")]
+        )
 
 
 def _comparison_section(document: Document, trial: "Trial") -> None:
@@ -89,7 +109,9 @@ def _comparison_section(document: Document, trial: "Trial") -> None:
         {
             "model": table["model"],
             "elpd": table["elpd"].map("{:,.1f}".format),
-            "behind the best": [f"{a:,.1f} ± {number(b, 2)}" for a, b in table[["elpd_diff", "se_diff"]].to_numpy()],
+            "behind the best": [
+                f"{a:,.1f} ± {number(b, 2)}" for a, b in table[["elpd_diff", "se_diff"]].to_numpy()
+            ],
             "clearly worse": table["clearly_worse"],
             "converged": table["converged"],
         }
@@ -99,7 +121,9 @@ def _comparison_section(document: Document, trial: "Trial") -> None:
 
         def by_model() -> object:
             names = trial.comparison.index[:4] if trial.comparison is not None else []
-            return plotted("intervals", {n: trial.estimate(trial.quantity, trial.fits[n]) for n in names})()
+            return plotted(
+                "intervals", {n: trial.estimate(trial.quantity, trial.fits[n]) for n in names}
+            )()
 
         document.figure("The treatments under the best four models.", by_model)
 
@@ -107,7 +131,9 @@ def _comparison_section(document: Document, trial: "Trial") -> None:
 def trial_document(trial: "Trial", full: bool) -> Document:
     """A report leads with the answer; the terminal opens with the data and ends with the answer."""
     fit = trial.fit
-    document = Document(f"{fit.outcome} by {trial.treatment}: {fit.n_rows:,} plots, {(fit.y == 0).sum():,} with a zero")
+    document = Document(
+        f"{fit.outcome} by {trial.treatment}: {fit.n_rows:,} plots, {(fit.y == 0).sum():,} with a zero"
+    )
     describe_fit(document, fit)
     answer = _answer(trial)
     document.results |= {"model": trial.structure, "quantity": trial.quantity, "answer": answer}
@@ -120,12 +146,19 @@ def trial_document(trial: "Trial", full: bool) -> Document:
     document.say(*answer, kind="answer")
     document.say(*trial.notes)
     _treatment_section(document, trial)
-    document.figure("The chance of a zero against the level, in a typical block.", plotted("zero_against_level", fit))
+    document.figure(
+        "The chance of a zero against the level, in a typical block.",
+        plotted("zero_against_level", fit),
+    )
     for section in (_data_section, _comparison_section):
         section(document, trial)
     check_section(document, fit)
     model_section(document, fit)
-    chosen = "" if trial.comparison is None else f" It was chosen from {len(trial.fits)} models by leave-one-out cross-validation."
+    chosen = (
+        ""
+        if trial.comparison is None
+        else f" It was chosen from {len(trial.fits)} models by leave-one-out cross-validation."
+    )
     where = "its own plots" if trial.own_blocks else "all plots, set to that treatment in turn"
     methods_section(
         document,

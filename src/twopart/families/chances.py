@@ -3,10 +3,31 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from twopart.compiled.elementary import exp, log, log1p_small
-from twopart.compiled.kernel import Kernel, inline
-from twopart.compiled.lanes import WIDTH, Lanes, Pointer, load, spread, store, total, where
-from twopart.families.rows import CHUNK, PREDICTORS, SLOPES, VALUE, WEIGHT, row_kernel, specialise
+from twopart.compiled.elementary import exp, exp_of_negative, log, log1p_small
+from twopart.compiled.kernel import Kernel, inline, kernel
+from twopart.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    Pointer,
+    any_lane,
+    load,
+    spread,
+    store,
+    total,
+    where,
+)
+from twopart.families.rows import (
+    CHUNK,
+    CONSTANT_NO_SLOPES,
+    FIRST,
+    PREDICTORS,
+    ROW_SIGNATURE,
+    SLOPES,
+    VALUE,
+    WEIGHT,
+    row_kernel,
+    specialise,
+)
 from twopart.families.special import HALF_LOG_TAU, log_any, logistic, mills_ratio, smaller
 
 # log p, log(1 − p), and the derivative of each by the predictor.
@@ -60,6 +81,28 @@ def _mix(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
     return total(summed)
 
 
+@kernel(ROW_SIGNATURE)
+def _logit_sum(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
+    """The logit's Bernoulli kernel without each row's value: one logarithm serves a whole chunk.
+
+    This is the inner loop of most large fits.
+    """
+    summed, product = spread(0.0), spread(1.0)
+    for i in range(0, count, WIDTH):
+        store(buffer, VALUE + i, exp_of_negative(abs(load(buffer, i))))
+    for i in range(0, count, WIDTH):
+        x, odds = load(buffer, i), load(buffer, VALUE + i)
+        weight, share = load(data, WEIGHT + i), load(data, FIRST + i)
+        summed += weight * x * where(x > 0.0, share - 1.0, share)
+        if any_lane(abs(weight - 1.0) > 0.0):
+            summed -= weight * log1p_small(odds)
+        else:
+            product += product * odds
+        if mode != CONSTANT_NO_SLOPES:
+            store(buffer, SLOPES + i, weight * (share - where(x > 0.0, 1.0, odds) / (1.0 + odds)))
+    return total(summed - log(product))
+
+
 class GateKernels(NamedTuple):
     bernoulli: Kernel
     mixer: Kernel
@@ -84,3 +127,5 @@ GATE_KERNELS = {
     "probit": _kernels(_probit),
     "cloglog": _kernels(_cloglog),
 }
+# Faster forms of some kernels, for the sampler, which wants only the sum over rows.
+SUMMED = {GATE_KERNELS["logit"].bernoulli: _logit_sum}

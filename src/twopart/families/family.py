@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from twopart.errors import ModelError, choices
 from twopart.families.bodies import BODIES
 from twopart.families.body import Body
-from twopart.families.chances import GATE_KERNELS
+from twopart.families.chances import GATE_KERNELS, SUMMED
 from twopart.families.gates import GATES, Term
 from twopart.families.laws import Distribution, numbers
 from twopart.families.links import LINKS, Link, Setting, picked
@@ -72,7 +72,8 @@ class Family:
         rows = np.flatnonzero(term.mask)
         statistics = np.array([picked(each, term.mask) for each in term.statistics], dtype=float)
         if term.parts[0] != "level":
-            return Factor(term.kernel, term.parts, rows, statistics, poolable=True)
+            kernel = SUMMED.get(term.kernel, term.kernel)
+            return Factor(kernel, term.parts, rows, statistics, poolable=True)
         identity = self.links["level"].name == "identity"
         return Factor(
             term.kernel,

@@ -22,7 +22,9 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
     Other variables are averaged over the fitted rows.
     """
     known = fit.design.formulas.predictors
-    numeric = [name for name in known if name not in fit.design.categories and fit.data[name].nunique() > 2]
+    numeric = [
+        name for name in known if name not in fit.design.categories and fit.data[name].nunique() > 2
+    ]
     variable = variable or next(iter(numeric or known), None)
     if variable not in known:
         raise ModelError(f"The model has no predictor {variable!r}. {choices(variable, known)}")
@@ -34,13 +36,17 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
     else:
         codes, values = ordered_levels(fit.data[variable])  # type: ignore[assignment]
         x, places = codes + rng.uniform(-0.2, 0.2, len(codes)), np.arange(len(values))
-        ax.set_xticks(places, [plain(each, 14) for each in values], rotation=90 * (len(values) > 12))
+        ax.set_xticks(
+            places, [plain(each, 14) for each in values], rotation=90 * (len(values) > 12)
+        )
     y, bounded = fit.y[shown], fit.family.body.upper == 1
     kinds = {"zeros": y == 0, "ones": (y == 1) & bounded}
     kinds["between 0 and 1" if bounded else "positive values"] = ~kinds["zeros"] & ~kinds["ones"]
     for (name, mask), colour in zip(kinds.items(), (COLOURS[4], COLOURS[2], "0.45"), strict=True):
         if mask.any():
-            handles[name] = ax.scatter(x[shown][mask], y[mask], 14 if len(y) < 500 else 5, colour, alpha=0.6, linewidths=0)
+            handles[name] = ax.scatter(
+                x[shown][mask], y[mask], 14 if len(y) < 500 else 5, colour, alpha=0.6, linewidths=0
+            )
     fewer, rows = fit.thinned(draws), fit.data.iloc[shown[:300]]
     lines = {"mean": (ax, "mean", COLOURS[0])}
     if fit.family.gate:
@@ -56,7 +62,9 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
         drawn = fewer.marginal(variable, quantity, values=values, data=rows).values
         style = "-" if variable in numeric else "_"
         panel.plot(places, drawn, style, color=colour, alpha=0.15, linewidth=0.8, ms=16)
-        (handles[name],) = panel.plot(places, np.median(drawn, axis=1), style, color=colour, ms=24, mew=2)
+        (handles[name],) = panel.plot(
+            places, np.median(drawn, axis=1), style, color=colour, ms=24, mew=2
+        )
     legend(ax, handles)
     return titled(ax, variable, fit.outcome, fit.warning)
 
@@ -65,11 +73,17 @@ def _coupling_line(fit: Fit, part: str, source: str, grid: np.ndarray) -> np.nda
     """Draws of a part along a grid of another's values, if it depends on nothing else."""
     matrix, links = fit.matrices.parts[part], fit.family.links
     alone = [c.source for c in matrix.couplings] == [source] and matrix.couplings[0].values is None
-    if not alone or any(term.names != (INTERCEPT,) for term in matrix.terms) or matrix.offset is not None:
+    if (
+        not alone
+        or any(term.names != (INTERCEPT,) for term in matrix.terms)
+        or matrix.offset is not None
+    ):
         return None
     values = fit.sample.flat
     slope = values.get(coefficient_name(part, str(matrix.couplings[0].name)), np.ones(1))
-    line = values.get(coefficient_name(part, INTERCEPT), 0.0) + np.outer(links[source].apply(grid), slope)
+    line = values.get(coefficient_name(part, INTERCEPT), 0.0) + np.outer(
+        links[source].apply(grid), slope
+    )
     return links[part].inverse(line)
 
 
@@ -82,22 +96,40 @@ def zero_against_level(fit: Fit, ax: Any = None) -> Any:
     rows = rows.iloc[:: -(-len(rows) // 60)]
     level, chance = (fit.predict(rows, part, "typical").table for part in ("level", gate))
     ax, handles = axes(ax, 4.2), {}
-    span = level["estimate"].min() / 1.5, min(level["estimate"].max() * 1.5, 0.999 * fit.family.body.upper)
+    span = (
+        level["estimate"].min() / 1.5,
+        min(level["estimate"].max() * 1.5, 0.999 * fit.family.body.upper),
+    )
     chances = np.linspace(0.02, 0.98, 80)
     for part, source, grid in (("level", gate, chances), (gate, "level", np.geomspace(*span, 80))):
         if (line := _coupling_line(fit, part, source, grid)) is not None:
             middle, _, _, lower, upper = summarise(line).T
-            fill, xy = (ax.fill_betweenx, (middle, grid)) if part == "level" else (ax.fill_between, (grid, middle))
+            fill, xy = (
+                (ax.fill_betweenx, (middle, grid))
+                if part == "level"
+                else (ax.fill_between, (grid, middle))
+            )
             handles["95% band"] = fill(grid, lower, upper, color=COLOURS[0], alpha=0.2, linewidth=0)
             (handles["coupling"],) = ax.plot(*xy, color=COLOURS[0])
     if not handles:
         ax.hlines(chance["estimate"], level["lower"], level["upper"], color="0.8", linewidth=0.8)
         ax.vlines(level["estimate"], chance["lower"], chance["upper"], color="0.8", linewidth=0.8)
-    (handles[", ".join(names) or "all rows"],) = ax.plot(level["estimate"], chance["estimate"], "o", color=COLOURS[1], ms=5)
+    (handles[", ".join(names) or "all rows"],) = ax.plot(
+        level["estimate"], chance["estimate"], "o", color=COLOURS[1], ms=5
+    )
     if len(names) == 1 and len(rows) <= 20:
-        points = pd.DataFrame({"x": level["estimate"], "y": chance["estimate"], "name": list(map(label, rows[names[0]]))})
+        points = pd.DataFrame(
+            {
+                "x": level["estimate"],
+                "y": chance["estimate"],
+                "name": list(map(label, rows[names[0]])),
+            }
+        )
         # Points that nearly coincide share one label.
-        near = [(np.log(points["x"]) / np.log(span[1] / span[0]) * 12).round(), (points["y"].sort_values().diff() > 0.03).cumsum()]
+        near = [
+            (np.log(points["x"]) / np.log(span[1] / span[0]) * 12).round(),
+            (points["y"].sort_values().diff() > 0.03).cumsum(),
+        ]
         for _, own in points.groupby(near):
             text, place = plain(", ".join(own["name"]), 30), (own["x"].max(), own["y"].mean())
             ax.annotate(text, place, xytext=(6, 2), textcoords="offset points", fontsize="small")
@@ -105,4 +137,6 @@ def zero_against_level(fit: Fit, ax: Any = None) -> Any:
         log_axis(ax, "x")
     ax.set_ylim(0, 1)
     legend(ax, handles)
-    return titled(ax, f"{fit.outcome}: {fit.family.meaning('level')}", fit.family.meaning(gate), fit.warning)
+    return titled(
+        ax, f"{fit.outcome}: {fit.family.meaning('level')}", fit.family.meaning(gate), fit.warning
+    )

@@ -17,7 +17,9 @@ MOST_ROWS = 200
 def interval_rows(ax: Any, names: list[str], tables: Mapping[str, pd.DataFrame]) -> Any:
     """Each table has an estimate, lower and upper for each name."""
     if len(names) > MOST_ROWS:
-        raise LimitError(f"{len(names):,} intervals cannot be read in one figure. Plot up to {MOST_ROWS}.")
+        raise LimitError(
+            f"{len(names):,} intervals cannot be read in one figure. Plot up to {MOST_ROWS}."
+        )
     ax = axes(ax, 1.2 + len(names) * (0.17 + 0.08 * len(tables)) + 0.1 * len(tables))
     handles = {}
     for k, (name, table) in enumerate(tables.items()):
@@ -34,12 +36,19 @@ def interval_rows(ax: Any, names: list[str], tables: Mapping[str, pd.DataFrame])
 
 
 def intervals(
-    estimates: Estimate | Mapping[str, Estimate], ax: Any = None, log: bool | None = None, line: float | None = None
+    estimates: Estimate | Mapping[str, Estimate],
+    ax: Any = None,
+    log: bool | None = None,
+    line: float | None = None,
 ) -> Any:
     """Medians and 95% intervals, of one estimate or of several models' side by side."""
     named = {"": estimates} if isinstance(estimates, Estimate) else estimates
     first = next(iter(named.values()))
-    keys = first.keys.drop(columns="versus") if "versus" in first.keys and first.keys["versus"].nunique() == 1 else first.keys
+    keys = (
+        first.keys.drop(columns="versus")
+        if "versus" in first.keys and first.keys["versus"].nunique() == 1
+        else first.keys
+    )
     names = [", ".join(map(label, row)) or "all rows" for row in keys.to_numpy(object)]
     tables = {name: each.table for name, each in named.items()} if len(names) <= MOST_ROWS else {}
     ax = interval_rows(ax, names, tables)
@@ -51,10 +60,14 @@ def intervals(
         ax.axvline(line, color="0.4", linewidth=0.8, linestyle="--")
     against = f", against {label(first.keys['versus'].iloc[0])}" if keys is not first.keys else ""
     warning = next((each.warning for each in named.values() if each.warning), None)
-    return titled(ax, f"{first.title}{against} (median, 95% interval)", ", ".join(map(str, keys)), warning)
+    return titled(
+        ax, f"{first.title}{against} (median, 95% interval)", ", ".join(map(str, keys)), warning
+    )
 
 
-def effects(fit: Fit, variable: str, ax: Any = None, scale: str = "difference", **options: Any) -> Any:
+def effects(
+    fit: Fit, variable: str, ax: Any = None, scale: str = "difference", **options: Any
+) -> Any:
     """`Fit.effect`, with a line at no effect."""
     ratio = scale == "ratio"
     return intervals(fit.effect(variable, scale=scale, **options), ax, ratio, float(ratio))
@@ -67,7 +80,9 @@ def parameters(fit: Fit, ax: Any = None) -> Any:
     return titled(ax, "posterior median and 95% interval", "", fit.warning)
 
 
-def densities(estimate: Estimate, ax: Any = None, line: float | None = 0.0, tail: float = 0.002) -> Any:
+def densities(
+    estimate: Estimate, ax: Any = None, line: float | None = 0.0, tail: float = 0.002
+) -> Any:
     """Each row's distribution, without the outer `tail` on each side."""
     ax, handles = axes(ax, 3.0), {}
     for k, values in enumerate(estimate.values[: len(COLOURS)]):

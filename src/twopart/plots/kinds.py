@@ -61,7 +61,9 @@ def plot_experiment(result: Any, kind: str, ax: Any = None) -> Any:
     def pair(estimates: Any, prefix: str, tail: float) -> Any:
         panels = axes(ax, 2.8, 2, 2)
         for panel, each in zip(np.ravel(panels), estimates, strict=False):
-            titled(densities(each, panel, tail=tail), prefix + each.title.removeprefix("model's own "))
+            titled(
+                densities(each, panel, tail=tail), prefix + each.title.removeprefix("model's own ")
+            )
         return panels
 
     figures: dict[str, Callable[..., Any]] = {

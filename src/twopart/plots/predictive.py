@@ -18,11 +18,15 @@ def _zeros(check: "Check", ax: Any) -> None:
     name = min(check.groups, key=lambda key: len(check.groups[key][1]) > 15, default="")
     codes, levels = check.groups.get(name, (np.zeros(len(check.y)), []))
     masks = [codes >= 0, *(codes == k for k in range(min(len(levels), 15)))]
-    lower, upper = np.quantile([(check.replicated[m] == 0).mean(axis=0) for m in masks], _ENDS, axis=1)
+    lower, upper = np.quantile(
+        [(check.replicated[m] == 0).mean(axis=0) for m in masks], _ENDS, axis=1
+    )
     band = ax.vlines(range(len(masks)), lower, upper, color=COLOURS[0], alpha=0.35, linewidth=6)
     (seen,) = ax.plot([(check.y[mask] == 0).mean() for mask in masks], "o", color="black", ms=4)
     names = ["all", *(plain(each, 16) for each in levels[:15])]
-    ax.set_xticks(range(len(masks)), names, rotation=90 * (sum(map(len, names)) > 24), fontsize="small")
+    ax.set_xticks(
+        range(len(masks)), names, rotation=90 * (sum(map(len, names)) > 24), fontsize="small"
+    )
     legend(ax, {"data": seen, "model, 95%": band})
     titled(ax, name, "share of zeros")
 
@@ -32,15 +36,25 @@ def _distribution(check: "Check", ax: Any, tail: bool) -> None:
     for values, name in [*((each, "model") for each in check.replicated.T[:40]), (check.y, "data")]:
         own = np.sort(values[(values > 0) & (values < upper)])
         shares = np.arange(1, len(own) + 1) / max(len(own), 1)
-        style = {"color": "black"} if name == "data" else {"color": COLOURS[0], "alpha": 0.2, "linewidth": 0.7}
-        (handles[name],) = ax.step(own, shares[::-1] if tail else shares, where="pre" if tail else "post", **style)
+        style = (
+            {"color": "black"}
+            if name == "data"
+            else {"color": COLOURS[0], "alpha": 0.2, "linewidth": 0.7}
+        )
+        (handles[name],) = ax.step(
+            own, shares[::-1] if tail else shares, where="pre" if tail else "post", **style
+        )
     if len(own) and upper > 1:
         ax.set_xlim((np.median(own) if tail else own[0]) / 1.5, own[-1] * 2)
         log_axis(ax, "x")
     if tail:
         log_axis(ax, "y")
     legend(ax, dict(reversed(handles.items())))
-    titled(ax, f"{check.fit.outcome}, where positive", "share at or above" if tail else "share at or below")
+    titled(
+        ax,
+        f"{check.fit.outcome}, where positive",
+        "share at or above" if tail else "share at or below",
+    )
 
 
 def _rootogram(check: "Check", ax: Any) -> None:
@@ -63,7 +77,9 @@ def _residuals(check: "Check", ax: Any) -> None:
     expected = special.ndtri((order - 0.5) / count)
     lower, upper = (special.ndtri(special.betaincinv(order, count + 1 - order, q)) for q in _ENDS)
     band = ax.fill_between(expected, lower, upper, color=COLOURS[0], alpha=0.25, linewidth=0)
-    (seen,) = ax.plot(expected, np.sort(check.residuals)[order.astype(int) - 1], ".", color="black", ms=3)
+    (seen,) = ax.plot(
+        expected, np.sort(check.residuals)[order.astype(int) - 1], ".", color="black", ms=3
+    )
     legend(ax, {"data": seen, "model, 95%": band})
     titled(ax, "normal quantile", "quantile residual")
 
@@ -82,7 +98,13 @@ def checks(check: "Check", kind: str | None = None, ax: Any = None) -> Any:
     if kind is not None and kind not in _PANELS:
         raise ModelError(f"There is no check figure {kind!r}. {choices(kind, _PANELS)}")
     body = "rootogram" if check.fit.family.body.discrete else "positives"
-    kinds = [kind] if kind else [body] if np.size(ax) == 1 and ax is not None else ["zeros", body, "tail", "residuals"]
+    kinds = (
+        [kind]
+        if kind
+        else [body]
+        if np.size(ax) == 1 and ax is not None
+        else ["zeros", body, "tail", "residuals"]
+    )
     ax = axes(ax, 3.6 if kind else 5.8, len(kinds), min(2, len(kinds)))
     for panel, each in zip(np.ravel(ax), kinds, strict=False):
         _PANELS[each](check, panel)

@@ -40,7 +40,13 @@ def ranks(fit: Fit, names: str | Sequence[str] | None = None, ax: Any = None) ->
         shares = draws.ravel().argsort().argsort().reshape(draws.shape) / draws.size
         for k, chain in enumerate(shares):
             counts, edges = np.histogram(chain, 20, (0, 1), density=True)
-            panel.stairs(k + 1 + 0.6 * counts, edges, baseline=k + 1, fill=True, color=COLOURS[k % len(COLOURS)])
+            panel.stairs(
+                k + 1 + 0.6 * counts,
+                edges,
+                baseline=k + 1,
+                fill=True,
+                color=COLOURS[k % len(COLOURS)],
+            )
             panel.axhline(k + 1.6, color="0.2", linewidth=0.6, linestyle="--")
         panel.set_yticks(np.arange(len(draws)) + 1.3, np.arange(len(draws)) + 1)
         panel.set_ylabel("chain")

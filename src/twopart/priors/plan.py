@@ -111,6 +111,7 @@ class PriorPlan:
     ) -> None:
         self._given = {_squeezed(key): prior for key, prior in given.items()}
         self._keys: list[str] = []
+        self._moments: dict[tuple[int, ...], ColumnMoments] = {}
         self._matrices, self._weights, self._links = matrices, weights, family.links
         self.scales = part_scales(family, matrices, y, weights)
         self.texts: dict[str, str] = {}
@@ -172,7 +173,9 @@ class PriorPlan:
     def _part(self, part: str) -> PartPlan:
         matrix, scale = self._matrices.parts[part], self.scales[part]
         self._keys.append(part)
-        moments = column_moments(part, matrix, self._weights)
+        if (columns := tuple(map(id, matrix.terms))) not in self._moments:
+            self._moments[columns] = column_moments(part, matrix, self._weights)
+        moments = self._moments[columns]
         shift, couplings = 0.0 if matrix.offset is None else self._mean(matrix.offset), {}
         feeds = any(
             coupling.source == part and coupling.name

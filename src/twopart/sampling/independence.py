@@ -46,7 +46,7 @@ class _Proposal:
     def __init__(self, target: Target, start: Start, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
         self.centre, self.root = start.point.copy(), start.root
-        self.df = 10 + 4 * target.dimension
+        self.df = 10.0 + 4 * target.dimension
 
     def draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Points, and the proposal's log density at them."""
@@ -67,6 +67,9 @@ class _Proposal:
         points[:, :size] += np.concatenate([self.root.T, -self.root.T])
         values, gradients = self.target.evaluate(points, gradient=True)
         if np.isfinite(values).all():
+            # Where the gradients are those of a normal law, thick tails would only waste proposals.
+            misfit = gradients[:, :size] @ self.root + np.concatenate([np.eye(size), -np.eye(size)])
+            self.df *= float(np.clip(0.05 / np.sqrt(np.mean(misfit**2) * size + 1e-12), 1, 6))
             pull = gradients[:, :size].sum(axis=0) @ self.root / 2
             self.centre[:size] += self.root @ np.clip(pull, -1, 1)
 

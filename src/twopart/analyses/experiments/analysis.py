@@ -27,11 +27,21 @@ _MOST_MODELLED_CLUSTERS = 2000
 _MOST_SEGMENTS = 200
 
 
-def _read(data: Any, outcome: str, labels: list[str], covariates: list[str], family: str | None, weights: str | None, sheet: Any) -> Cells:
+def _read(
+    data: Any,
+    outcome: str,
+    labels: list[str],
+    covariates: list[str],
+    family: str | None,
+    weights: str | None,
+    sheet: Any,
+) -> Cells:
     if (lazy := lazy_frame(data)) is not None:
         return summarise_lazily(lazy, outcome, labels, covariates, family, weights)
     numbers = [outcome, *filter(None, [weights])]
-    frame = read_table(data, [*numbers, *labels, *covariates], numbers=numbers, labels=labels, sheet=sheet)
+    frame = read_table(
+        data, [*numbers, *labels, *covariates], numbers=numbers, labels=labels, sheet=sheet
+    )
     frame, notes = complete_rows(frame)
     frame = positive_weights(frame, weights) if weights else frame
     y = frame[outcome].to_numpy(float)
@@ -39,7 +49,13 @@ def _read(data: Any, outcome: str, labels: list[str], covariates: list[str], fam
 
 
 def _model(
-    cells: Cells, setup: Setup, arm: np.ndarray, terms: str, dispersion: str | None, priors: Any, weights: str | None
+    cells: Cells,
+    setup: Setup,
+    arm: np.ndarray,
+    terms: str,
+    dispersion: str | None,
+    priors: Any,
+    weights: str | None,
 ) -> Model:
     family, name = get_family(cells.family), quote(setup.treatment)
     if not isinstance(priors, Mapping | None):
@@ -47,13 +63,19 @@ def _model(
     given: dict[str, Prior] = {}
     for key, prior in (priors or {}).items():
         # level[treatment] stands for the coefficient of every arm.
-        whole = key.endswith(f"[{setup.treatment}]") and cells.frame[setup.treatment].dtype == "category"
+        whole = (
+            key.endswith(f"[{setup.treatment}]")
+            and cells.frame[setup.treatment].dtype == "category"
+        )
         keys = [f"{key[:-1]}[T.{label(each)}]]" for each in setup.arms[1:]] if whole else [key]
         given = dict.fromkeys(keys, prior) | given if whole else given | {key: prior}
     if family.body.dispersion_name and dispersion is None:
         y = cells.frame[setup.outcome].to_numpy(float)
         inside = (y > 0) & (y < family.body.upper)
-        varied = [len(pd.unique(y[inside & (arm == k)][:100_000].round(12))) > 2 for k in range(len(setup.arms))]
+        varied = [
+            len(pd.unique(y[inside & (arm == k)][:100_000].round(12))) > 2
+            for k in range(len(setup.arms))
+        ]
         constant = {"dispersion", family.body.dispersion_name}
         dispersion = name if all(varied) and family.body.dispersion_name not in given else "1"
         if not any(varied) and not family.body.discrete and not constant & given.keys():
@@ -65,8 +87,13 @@ def _model(
 def _point_predictions(fit: Fit, setup: Setup) -> np.ndarray:
     """The mean and the chance of a positive outcome, (quantity, row, arm), with no group's effect."""
     point = fit.at_median()
-    laws = [point.predictor(setup.assigned(fit.data, each), "typical").law(slice(None)) for each in setup.arms]
-    return np.stack([np.hstack([law.mean() for law in laws]), np.hstack([1 - law.p_zero() for law in laws])])
+    laws = [
+        point.predictor(setup.assigned(fit.data, each), "typical").law(slice(None))
+        for each in setup.arms
+    ]
+    return np.stack(
+        [np.hstack([law.mean() for law in laws]), np.hstack([1 - law.p_zero() for law in laws])]
+    )
 
 
 @serial_algebra()
@@ -97,7 +124,11 @@ def experiment(
     frequencies. `dispersion="1"` gives all arms one dispersion. `threshold` and `quantiles` add to
     the printed answer.
     """
-    seed, lift_prior, covariates = checked_seed(seed), as_lift_prior(lift_prior), as_list(covariates)
+    seed, lift_prior, covariates = (
+        checked_seed(seed),
+        as_lift_prior(lift_prior),
+        as_list(covariates),
+    )
     if best not in ("highest", "lowest"):
         raise ModelError(f"best is 'highest' or 'lowest', and not {best!r}.")
     labels = [treatment, *filter(None, [cluster, by])]
@@ -114,21 +145,44 @@ def experiment(
     sizes = np.array([units.count(arm == k) for k in range(len(arms))])
     if sizes.min() < 2:
         unit = "cluster" if cluster else "row"
-        raise DataError(f"Arm {label(arms[sizes.argmin()])} has one {unit}; an interval needs more.")
+        raise DataError(
+            f"Arm {label(arms[sizes.argmin()])} has one {unit}; an interval needs more."
+        )
     segments = ordered_levels(frame[by]) if by else None
     if segments and len(segments[1]) > _MOST_SEGMENTS:
         raise LimitError(f"{by!r} has over {_MOST_SEGMENTS} values. Cut it into a few segments.")
 
-    used = [name for name in dict.fromkeys([*covariates, *as_list(by)]) if frame[name].nunique() > 1]
+    used = [
+        name for name in dict.fromkeys([*covariates, *as_list(by)]) if frame[name].nunique() > 1
+    ]
     notes += [f"{name} never varies, and was left out." for name in covariates if name not in used]
-    terms = [quote(treatment), *(f"C({quote(n)})" if n == by and n not in covariates else quote(n) for n in used)]
+    terms = [
+        quote(treatment),
+        *(f"C({quote(n)})" if n == by and n not in covariates else quote(n) for n in used),
+    ]
     if clusters is not None and clusters.max() + 1 < units.weights.sum():
         if clusters.max() < _MOST_MODELLED_CLUSTERS:
             terms.append(f"(1 | {quote(str(cluster))})")
         else:
-            notes.append("With so many clusters, only the headline allows for them; the model does not.")
-    setup = Setup(outcome, treatment, arms, used, cluster, by, family is None, lift_prior, threshold, tuple(quantiles), best)
-    fit = _model(cells, setup, arm, " + ".join(terms), dispersion, priors, weights).fit(frame, seed=seed)
+            notes.append(
+                "With so many clusters, only the headline allows for them; the model does not."
+            )
+    setup = Setup(
+        outcome,
+        treatment,
+        arms,
+        used,
+        cluster,
+        by,
+        family is None,
+        lift_prior,
+        threshold,
+        tuple(quantiles),
+        best,
+    )
+    fit = _model(cells, setup, arm, " + ".join(terms), dispersion, priors, weights).fit(
+        frame, seed=seed
+    )
     fit.remember_source(data if lazy_frame(data) is None else None, sheet)
 
     rng, draws = np.random.default_rng(seed), int(np.prod(fit.shape))
@@ -139,7 +193,9 @@ def experiment(
         if min(own.count(own.arm == k) for k in range(len(arms))) < 2:
             return np.full((2, len(arms), draws), np.nan)
         amounts = Response(cells.y[rows], predictions[0, rows], cells.variance[rows])
-        return corrected_means(own, [amounts, Response(1.0 * (amounts.y > 0), predictions[1, rows])], draws, rng)
+        return corrected_means(
+            own, [amounts, Response(1.0 * (amounts.y > 0), predictions[1, rows])], draws, rng
+        )
 
     means, taking_part = corrected(np.arange(len(arm)))
     warnings = [*filter(None, [allocation_warning(allocation, arms, sizes)]), *prior_conflicts(fit)]
@@ -157,5 +213,10 @@ def experiment(
     by_segment = None
     if segments:
         codes, names = segments
-        by_segment = names, np.array([corrected(np.flatnonzero(codes == k))[0] for k in range(len(names))])
-    return Experiment(setup, fit, units, cells, means, taking_part, by_segment, tuple(notes), tuple(warnings))
+        by_segment = (
+            names,
+            np.array([corrected(np.flatnonzero(codes == k))[0] for k in range(len(names))]),
+        )
+    return Experiment(
+        setup, fit, units, cells, means, taking_part, by_segment, tuple(notes), tuple(warnings)
+    )

@@ -12,7 +12,18 @@ from twopart.tables import label, ordered_levels
 from twopart.tables.labels import find_level, folded
 
 MOST_ARMS = 50
-_CONTROLS = {"0", "false", "no", "control", "ctl", "ctrl", "baseline", "placebo", "holdout", "untreated"}
+_CONTROLS = {
+    "0",
+    "false",
+    "no",
+    "control",
+    "ctl",
+    "ctrl",
+    "baseline",
+    "placebo",
+    "holdout",
+    "untreated",
+}
 
 
 def order_arms(values: pd.Series, control: Any) -> tuple[np.ndarray, list[Any]]:
@@ -25,7 +36,9 @@ def order_arms(values: pd.Series, control: Any) -> tuple[np.ndarray, list[Any]]:
         )
     listed = ", ".join(map(label, levels))
     if len(levels) < 2:
-        raise DataError(f"{values.name!r} is {listed} in every row, so there is nothing to compare.")
+        raise DataError(
+            f"{values.name!r} is {listed} in every row, so there is nothing to compare."
+        )
     if control is None:
         obvious = [each for each in levels if folded(label(each)) in _CONTROLS]
         if len(obvious) != 1:
@@ -58,7 +71,9 @@ def allocation_warning(allocation: Any, arms: list[Any], sizes: np.ndarray) -> s
     p_value = special.chdtrc(len(arms) - 1, ((sizes - expected) ** 2 / expected).sum())
     if p_value > 0.001:
         return None
-    listed = "; ".join(f"{label(a)}: {n:,.0f}, not {e:,.0f}" for a, n, e in zip(arms, sizes, expected, strict=True))
+    listed = "; ".join(
+        f"{label(a)}: {n:,.0f}, not {e:,.0f}" for a, n, e in zip(arms, sizes, expected, strict=True)
+    )
     return (
         f"The arms' sizes contradict the stated allocation ({listed}; p = {p_value:.1g}). "
         "Assignment or logging may be broken, which would bias every effect."

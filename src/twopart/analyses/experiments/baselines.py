@@ -12,7 +12,9 @@ def least_squares(
 ) -> pd.DataFrame:
     """The arms' coefficients, which follow the intercept, with robust 95% intervals."""
     weights = units.weights
-    x = (x - np.append(0, np.average(x[:, 1:], axis=0, weights=weights))) / np.append(np.ones(arms), x[:, arms:].std(axis=0))
+    x = (x - np.append(0, np.average(x[:, 1:], axis=0, weights=weights))) / np.append(
+        np.ones(arms), x[:, arms:].std(axis=0)
+    )
     bread = np.linalg.pinv((x.T * weights) @ x, hermitian=True)
     slopes = bread @ ((weights * y) @ x)
     reach, residuals = x @ bread[:, 1:arms], y - x @ slopes

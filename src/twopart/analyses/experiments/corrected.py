@@ -21,12 +21,16 @@ class Units:
     cluster: np.ndarray | None
 
     def take(self, rows: np.ndarray) -> "Units":
-        cluster = None if self.cluster is None else np.unique(self.cluster[rows], return_inverse=True)[1]
+        cluster = (
+            None if self.cluster is None else np.unique(self.cluster[rows], return_inverse=True)[1]
+        )
         return Units(self.arm[rows], self.weights[rows], cluster)
 
     def count(self, rows: np.ndarray) -> float:
         """How many independent units these rows make."""
-        return self.weights[rows].sum() if self.cluster is None else len(np.unique(self.cluster[rows]))
+        return (
+            self.weights[rows].sum() if self.cluster is None else len(np.unique(self.cluster[rows]))
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,9 @@ def _regress(units: Units, response: Response, arm: int) -> _Regression:
     # A slope that rests on a few events would add more noise than it removes.
     events = min(units.count(rows & (y != 0)), units.count(rows & (y != 1)))
     kept = np.flatnonzero(sizes > 1e-10)[::-1][: int(events // _EVENTS_PER_COLUMN)]
-    columns = np.column_stack([np.ones(len(y)), centred / size @ (axes[:, kept] / np.sqrt(sizes[kept]))])
+    columns = np.column_stack(
+        [np.ones(len(y)), centred / size @ (axes[:, kept] / np.sqrt(sizes[kept]))]
+    )
     fitted = columns @ ((shares * y) @ columns)
     mean = float(everyone @ fitted)
     reach = rows * (columns @ (everyone @ columns)) / units.weights[rows].sum()
@@ -65,7 +71,9 @@ def _regress(units: Units, response: Response, arm: int) -> _Regression:
     if units.cluster is not None:
         leverage = np.bincount(units.cluster, leverage * units.weights)[units.cluster]
     own, shared = reach * (y - fitted), (fitted - mean) / units.weights.sum()
-    scatter = 0.0 if units.cluster is not None else float(units.weights @ (reach**2 * response.variance))
+    scatter = (
+        0.0 if units.cluster is not None else float(units.weights @ (reach**2 * response.variance))
+    )
     influence = own / (1 - np.minimum(leverage, 0.75)) + shared
     return _Regression(rows, columns, y, mean, influence, scatter)
 
@@ -77,7 +85,9 @@ def _covariance(units: Units, influences: list[np.ndarray]) -> np.ndarray:
     return summed @ summed.T
 
 
-def _bootstrap(units: Units, fits: list[_Regression], draws: int, rng: np.random.Generator) -> np.ndarray:
+def _bootstrap(
+    units: Units, fits: list[_Regression], draws: int, rng: np.random.Generator
+) -> np.ndarray:
     unit = np.arange(len(units.arm)) if units.cluster is None else units.cluster
     if units.cluster is None:  # a row that stands for several gets the sum of their weights
         weights = rng.standard_gamma(units.weights, (draws, len(unit))) / units.weights
@@ -85,12 +95,16 @@ def _bootstrap(units: Units, fits: list[_Regression], draws: int, rng: np.random
         weights = rng.standard_exponential((draws, unit.max() + 1))
 
     def sums(values: np.ndarray) -> np.ndarray:
-        return weights @ np.transpose([np.bincount(unit, each * units.weights) for each in values.T])
+        return weights @ np.transpose(
+            [np.bincount(unit, each * units.weights) for each in values.T]
+        )
 
     means = []
     for fit in fits:
         own, width = fit.columns * fit.rows[:, None], fit.columns.shape[1]
-        gram = sums((own[:, :, None] * own[:, None]).reshape(len(own), -1)).reshape(-1, width, width)
+        gram = sums((own[:, :, None] * own[:, None]).reshape(len(own), -1)).reshape(
+            -1, width, width
+        )
         slopes = np.linalg.solve(gram, sums(own * fit.y[:, None])[..., None])[..., 0]
         average = sums(fit.columns)
         means.append((slopes * average).sum(axis=1) / average[:, 0])

@@ -20,7 +20,12 @@ def as_lift_prior(given: Any) -> ScalarPrior | None:
     if given is None or isinstance(given, ScalarPrior):
         return given
     ends = (-given, given) if isinstance(given, Real) else given
-    if not (isinstance(ends, tuple | list) and len(ends) == 2 and all(isinstance(e, Real) for e in ends) and -1 <= ends[0] < ends[1]):
+    if not (
+        isinstance(ends, tuple | list)
+        and len(ends) == 2
+        and all(isinstance(e, Real) for e in ends)
+        and -1 <= ends[0] < ends[1]
+    ):
         raise ModelError(
             "lift_prior is a range of plausible lifts as proportions, such as (-0.05, 0.10), or a "
             f"prior such as tp.priors.Normal(0, 0.05), and not {given!r}."

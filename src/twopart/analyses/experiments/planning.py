@@ -18,7 +18,9 @@ _SIMULATIONS = 2000
 _MOST_SIMULATED = 3000  # positive outcomes in an arm; with more, the normal limit is used
 
 
-def _pilot(data: Any, outcome: str | None, covariates: list[str], sheet: Any) -> tuple[np.ndarray, float]:
+def _pilot(
+    data: Any, outcome: str | None, covariates: list[str], sheet: Any
+) -> tuple[np.ndarray, float]:
     """The pilot's outcomes, and the share of their variance that covariates leave."""
     if outcome is None:
         raise ModelError("Name the pilot data's outcome column with outcome=.")
@@ -33,7 +35,9 @@ def _pilot(data: Any, outcome: str | None, covariates: list[str], sheet: Any) ->
     return y, min(1.0, ((y - x @ slopes) ** 2).sum() / max(len(y) - rank, 1e-9) / y.var(ddof=1))
 
 
-def _arm(rng: np.random.Generator, size: int, share: float, amounts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _arm(
+    rng: np.random.Generator, size: int, share: float, amounts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Simulated means, and their estimated variances."""
     mean, square = share * amounts.mean(), share * np.mean(amounts**2)
     if size * share > _MOST_SIMULATED:
@@ -76,21 +80,37 @@ def power(
     else:
         raise ModelError("Give pilot data, or p_zero (from 0 to under 1) and cv (from 0 to 100).")
     lifts = np.atleast_1d(lift)
-    if lifts.dtype.kind not in "if" or not (lifts > -1).all() or not 0 < share - p_zero_effect <= 1 or not 0 < level < 1:
-        raise ModelError("lift is a proportion above -1, level is a probability, and p_zero_effect must leave one.")
+    if (
+        lifts.dtype.kind not in "if"
+        or not (lifts > -1).all()
+        or not 0 < share - p_zero_effect <= 1
+        or not 0 < level < 1
+    ):
+        raise ModelError(
+            "lift is a proportion above -1, level is a probability, and p_zero_effect must leave one."
+        )
     if sizes is None:
         relative = left * (np.mean(amounts**2) / amounts.mean() ** 2 / share - 1)
         enough = 16 * relative / max(np.abs(lifts).max(), 1e-3) ** 2
-        sizes = sorted({max(10, int(float(f"{enough * k:.2g}"))) for k in (0.125, 0.25, 0.5, 1, 2, 4)})
+        sizes = sorted(
+            {max(10, int(float(f"{enough * k:.2g}"))) for k in (0.125, 0.25, 0.5, 1, 2, 4)}
+        )
     rows = []
     for each in lifts:
         treated = amounts * (1 + each) * share / (share - p_zero_effect)
         truth = each * share * amounts.mean()
         for size in np.atleast_1d(sizes):
-            count = checked_count("A size", int(size) if size == int(size) else size, 10**12, least=2)
-            arms = _arm(rng, count, share, amounts), _arm(rng, count, share - p_zero_effect, treated)
+            count = checked_count(
+                "A size", int(size) if size == int(size) else size, 10**12, least=2
+            )
+            arms = (
+                _arm(rng, count, share, amounts),
+                _arm(rng, count, share - p_zero_effect, treated),
+            )
             effect = truth + left**0.5 * (arms[1][0] - arms[0][0] - truth)
-            half = special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(left * (arms[0][1] + arms[1][1]))
+            half = special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(
+                left * (arms[0][1] + arms[1][1])
+            )
             decisive = (np.sign(each) * effect if each else np.abs(effect)) > half
             rows.append((each, count, decisive.mean(), np.median(half) / (share * amounts.mean())))
     return pd.DataFrame(rows, columns=["lift", "rows_per_arm", "power", "lift_margin"])

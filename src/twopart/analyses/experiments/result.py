@@ -37,7 +37,9 @@ class Setup:
     best: str
 
     def assigned(self, frame: pd.DataFrame, arm: Any) -> pd.DataFrame:
-        return frame.assign(**{self.treatment: pd.Series(arm, frame.index, frame[self.treatment].dtype)})
+        return frame.assign(
+            **{self.treatment: pd.Series(arm, frame.index, frame[self.treatment].dtype)}
+        )
 
     def name(self, arm: Any) -> str:
         return label(arm) if isinstance(arm, str) else f"{self.treatment} = {label(arm)}"
@@ -76,7 +78,9 @@ class Experiment:
     def lift(self) -> Estimate:
         # Where a draw of the control's mean is not positive, the lift has no upper bound.
         control = np.maximum(self._means[0], 1e-12 * np.median(self._means[0]))
-        return self._estimate(compared(self._means[1:], control, "ratio") - 1, "lift in the mean of {}")
+        return self._estimate(
+            compared(self._means[1:], control, "ratio") - 1, "lift in the mean of {}"
+        )
 
     @cached_property
     def p_zero_effect(self) -> Estimate:
@@ -90,7 +94,9 @@ class Experiment:
             amounts = np.where(self._taking_part > 0, self._means / self._taking_part, np.nan)
             both = np.stack([amounts[1:], np.broadcast_to(amounts[0], amounts[1:].shape)])
             average = np.nan_to_num(np.nansum(both, axis=0) / (~np.isnan(both)).sum(axis=0))
-        return self._estimate(-self.p_zero_effect.values * average, "effect on {} as more take part")
+        return self._estimate(
+            -self.p_zero_effect.values * average, "effect on {} as more take part"
+        )
 
     @cached_property
     def amount_effect(self) -> Estimate:
@@ -104,16 +110,30 @@ class Experiment:
         if self._segments is None:
             raise ModelError("Name the column of segments with by= when you run the experiment.")
         names, means = self._segments
-        keys = pd.MultiIndex.from_product([names, self.setup.arms[1:]], names=[self.setup.by, self.setup.treatment])
+        keys = pd.MultiIndex.from_product(
+            [names, self.setup.arms[1:]], names=[self.setup.by, self.setup.treatment]
+        )
         values = (means[:, 1:] - means[:, :1]).reshape(len(keys), -1)
-        return Estimate(keys.to_frame(index=False), values.__getitem__, self.fit.shape, self.ate.title, self.fit.warning, [str(self.setup.by)])
+        return Estimate(
+            keys.to_frame(index=False),
+            values.__getitem__,
+            self.fit.shape,
+            self.ate.title,
+            self.fit.warning,
+            [str(self.setup.by)],
+        )
 
     @cached_property
     def arms(self) -> pd.DataFrame:
         """Each arm's size and mean, its chance of being best, and the expected loss of choosing it."""
         table, units = self.means.rank(self.setup.best).drop(columns=["mean", "sd"]), self._units
         table.insert(1, "rows", np.bincount(units.arm, units.weights).round().astype(int))
-        table.insert(2, "share_zero", np.bincount(units.arm, units.weights * (self._cells.y == 0)) / np.bincount(units.arm, units.weights))
+        table.insert(
+            2,
+            "share_zero",
+            np.bincount(units.arm, units.weights * (self._cells.y == 0))
+            / np.bincount(units.arm, units.weights),
+        )
         signed = self._means * (1 if self.setup.best == "highest" else -1)
         return table.assign(expected_loss=(signed.max(axis=0) - signed).mean(axis=1))
 
@@ -121,7 +141,9 @@ class Experiment:
         frame = self.fit.data
         if len(frame) <= most:
             return frame
-        return frame.iloc[np.random.default_rng(self.fit.seed).choice(len(frame), most, replace=False)]
+        return frame.iloc[
+            np.random.default_rng(self.fit.seed).choice(len(frame), most, replace=False)
+        ]
 
     def _modelled(self, quantity: str, fit: Fit) -> Estimate:
         def averages(of: Fit, rows: pd.DataFrame | None) -> np.ndarray:
@@ -131,7 +153,11 @@ class Experiment:
         if fit.n_rows > _MOST_ROWS and numbers:
             # A sample of rows gives the uncertainty, and all rows at one draw correct its level.
             some, point = self._sample_of_rows(_MOST_ROWS), fit.at_median()
-            values = averages(fit, some) * averages(point, None) / np.maximum(averages(point, some), 1e-300)
+            values = (
+                averages(fit, some)
+                * averages(point, None)
+                / np.maximum(averages(point, some), 1e-300)
+            )
         else:
             values = averages(fit, None)
         title = "mean of {}" if quantity == "mean" else "chance that {} is zero"
@@ -172,12 +198,19 @@ class Experiment:
         tables = {
             "corrected (headline)": self.ate.table[kept],
             "model's own": self.model_ate.table[kept],
-            "difference in means": least_squares(units, x[:, :count], cells.y, cells.variance, count),
+            "difference in means": least_squares(
+                units, x[:, :count], cells.y, cells.variance, count
+            ),
             "OLS": least_squares(units, x, cells.y, cells.variance, count),
         }
         if WEIGHT not in cells.frame:  # the cells of a lazy frame do not hold this sum
-            tables["OLS on log(y + 1), in logs"] = least_squares(units, x, np.log1p(cells.y), cells.variance, count)
-        labelled = [pd.concat([self.ate.keys.assign(method=k), table], axis=1) for k, table in tables.items()]
+            tables["OLS on log(y + 1), in logs"] = least_squares(
+                units, x, np.log1p(cells.y), cells.variance, count
+            )
+        labelled = [
+            pd.concat([self.ate.keys.assign(method=k), table], axis=1)
+            for k, table in tables.items()
+        ]
         return pd.concat(labelled).sort_index(kind="stable").reset_index(drop=True)
 
     @cached_property
@@ -209,7 +242,11 @@ class Experiment:
 
 def _mixture_quantile(predictor: Any, rows: np.ndarray, shares: np.ndarray, q: float) -> np.ndarray:
     """By bisection on the log scale, in each draw."""
-    laws = list(map_blocks(lambda block: (predictor.law(rows[block]), shares[block]), len(rows), predictor.draws))
+    laws = list(
+        map_blocks(
+            lambda block: (predictor.law(rows[block]), shares[block]), len(rows), predictor.draws
+        )
+    )
 
     def below(y: Any) -> np.ndarray:
         return np.sum(map_threads(lambda pair: pair[1] @ pair[0].cdf(y), laws), axis=0)
@@ -222,4 +259,6 @@ def _mixture_quantile(predictor: Any, rows: np.ndarray, shares: np.ndarray, q: f
         reached = below(np.exp(middle)) >= q
         low, high = np.where(reached, low, middle), np.where(reached, middle, high)
     found = np.minimum(np.exp(high), predictor.family.body.upper)
-    return np.where(below(0.0) >= q, 0.0, np.floor(found) if predictor.family.body.discrete else found)
+    return np.where(
+        below(0.0) >= q, 0.0, np.floor(found) if predictor.family.body.discrete else found
+    )

@@ -47,7 +47,10 @@ def _overview(nw: Any, frame: Any, numbers: list[str]) -> pd.Series:
     frame = frame.with_columns(**{k: flag.cast(nw.Int64) for k, flag in flags.items()})
     wanted = [nw.len().alias("kept"), *(nw.col(name).sum() for name in flags)]
     for name in numbers:
-        wanted += [getattr(nw.col(name), how)().alias(f"{name} {how}") for how in ("min", "max", "mean", "std")]
+        wanted += [
+            getattr(nw.col(name), how)().alias(f"{name} {how}")
+            for how in ("min", "max", "mean", "std")
+        ]
     return _collected(frame.select(*wanted)).iloc[0]
 
 
@@ -80,18 +83,27 @@ def _pairs(cells: pd.DataFrame, body: str) -> np.ndarray:
     if body == "beta":
         mean = (1 + product - np.exp(2 * cells["second"] / cells["n"])) / 2
     larger = mean + np.sqrt(np.maximum(mean**2 - product, 0))
-    return np.array([product / larger, np.minimum(larger, np.nextafter(1, 0) if body == "beta" else np.inf)])
+    return np.array(
+        [product / larger, np.minimum(larger, np.nextafter(1, 0) if body == "beta" else np.inf)]
+    )
 
 
 def summarise_lazily(
-    frame: Any, outcome: str, labels: list[str], covariates: list[str], family: str | None, weights: str | None
+    frame: Any,
+    outcome: str,
+    labels: list[str],
+    covariates: list[str],
+    family: str | None,
+    weights: str | None,
 ) -> Cells:
     """Numeric covariates are binned, and take their bin's mean."""
     import narwhals as nw
 
     schema = frame.collect_schema()
     wanted = list(dict.fromkeys([outcome, *labels, *covariates, *filter(None, [weights])]))
-    own = {name: schema.names()[at] for name, at in find_columns(schema.names(), wanted, ()).items()}
+    own = {
+        name: schema.names()[at] for name, at in find_columns(schema.names(), wanted, ()).items()
+    }
     alias = {name: f"c{k}" for k, name in enumerate(wanted)} | {outcome: "y"}
     binned = [alias[n] for n in covariates if n not in labels and schema[own[n]].is_numeric()]
     amounts = [outcome, *filter(None, [weights])]
@@ -109,12 +121,16 @@ def summarise_lazily(
     if not overview["kept"]:
         raise DataError("The table has no complete rows.")
     if overview["kept"] < total:
-        notes.append(f"{total - overview['kept']:,.0f} of {total:,} rows dropped for missing values.")
+        notes.append(
+            f"{total - overview['kept']:,.0f} of {total:,} rows dropped for missing values."
+        )
         warn(notes[0])
     for name in (name for name in wanted[1:] if alias[name] in numbers):
         least, most = overview[f"{alias[name]} min"], overview[f"{alias[name]} max"]
         if not np.isfinite([least, most]).all() or (name == weights and least < 0):
-            raise DataError(f"Column {name!r} runs from {least:g} to {most:g}. Filter out such rows.")
+            raise DataError(
+                f"Column {name!r} runs from {least:g} to {most:g}. Filter out such rows."
+            )
     family = _family(overview, family, outcome)
     body = get_family(family).body
 
@@ -136,7 +152,10 @@ def summarise_lazily(
     plain = [alias[name] for name in wanted if alias[name] not in numbers]
     grouped = frame.select(*plain, **keys, **sums).group_by(*plain, *keys)
     grouped = grouped.agg(*(nw.col(name).sum() for name in sums))
-    large = total > MOST_CELLS and _collected(grouped.select(nw.len().alias("n")))["n"].iloc[0] > MOST_CELLS
+    large = (
+        total > MOST_CELLS
+        and _collected(grouped.select(nw.len().alias("n")))["n"].iloc[0] > MOST_CELLS
+    )
     if large:
         raise LimitError(
             f"These columns make over {MOST_CELLS:,} cells. Drop a covariate with many values, or "
@@ -145,7 +164,11 @@ def summarise_lazily(
     cells = _collected(grouped).query("n > 0").sort_values([*plain, *keys], ignore_index=True)
     for name in binned:
         bins = cells.groupby(f"{name} bin")
-        cells[name] = (bins[name].transform("sum") / bins["n"].transform("sum")).map("{:.12g}".format).astype(float)
+        cells[name] = (
+            (bins[name].transform("sum") / bins["n"].transform("sum"))
+            .map("{:.12g}".format)
+            .astype(float)
+        )
     if binned:
         notes.append(f"Numeric covariates were cut into at most {count} bins each.")
     mean = np.where(cells["kind"] < 0, cells["y"] / cells["n"], cells["kind"])
@@ -154,7 +177,12 @@ def summarise_lazily(
     rows = np.append(np.arange(len(cells)), twice)
     outcomes = cells["kind"].to_numpy(float)[rows]
     outcomes[twice], outcomes[len(cells) :] = _pairs(cells.iloc[twice], body.name)
-    table = pd.DataFrame({name: cells[alias[name]].to_numpy()[rows] for name in wanted if name not in amounts})
+    table = pd.DataFrame(
+        {name: cells[alias[name]].to_numpy()[rows] for name in wanted if name not in amounts}
+    )
     table = read_table(table, labels=labels)
-    table[outcome], table[WEIGHT] = outcomes, np.where(cells["kind"] < 0, cells["n"] / 2, cells["n"])[rows]
+    table[outcome], table[WEIGHT] = (
+        outcomes,
+        np.where(cells["kind"] < 0, cells["n"] / 2, cells["n"])[rows],
+    )
     return Cells(table, mean[rows], variance[rows], family, notes)
