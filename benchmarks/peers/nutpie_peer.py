@@ -74,9 +74,13 @@ def _regression(pm: Any, pt: Any, problem: Regression, form: str) -> Any:
     dispersion = pm.LogNormal("dispersion", 0, 1.5)
     level, gate = np.asfortranarray(x[:inside]) @ coefficients["level"], x @ coefficients["gate"]
     if problem.effects:
-        scales = pm.HalfNormal("scale", 2, shape=len(problem.effects))
+        # Scalars, since PyTensor takes minutes to rewrite the same graph over vectors' elements.
+        scales = [pm.HalfNormal(f"scale{k}", 2) for k in range(len(problem.effects))]
         pairs = sum(effect.paired for effect in problem.effects)
-        correlations = pm.Uniform("cor", -1, 1, shape=pairs) if pairs else None
+        correlations = [pm.Uniform(f"cor{k}", -1, 1) for k in range(pairs)]
+        for name, own in (("scale", scales), ("cor", correlations)):
+            if own:
+                pm.Deterministic(name, pt.stack(own))
         pair, u = 0, None
         for k, effect in enumerate(problem.effects):
             codes, mean, sd = problem.codes(effect), 0, scales[k]
