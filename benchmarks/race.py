@@ -18,7 +18,7 @@ from benchmarks.peers import SAMPLERS, peer_module
 from benchmarks.problems import Problem, Trial
 
 DRAWS = 1000
-_PATIENCE = 600  # seconds for compiling, and for the first peer's run
+_PATIENCE = 600  # seconds for a run that has already finished once
 
 
 def run_twopart(problem: Problem, seed: int, draws: int = DRAWS) -> Run:
@@ -123,8 +123,10 @@ def race(problem: Problem, seeds: int) -> list[Entry]:
             own = [Entry(peer, form, problem) for form in forms]
             entries += own
             for entry in own:
-                entry.receive()
-            for entry in own:
+                if not entry.receive(150):
+                    entry.stopped_after = 150
+                    entry.close()
+            for entry in (each for each in own if not each.stopped_after):
                 entry.run(1, _allowance(leader()))
         lead = max((entry.rate for entry in entries), default=0)
         for entry in (each for each in entries if each.rate > lead / 1.5):

@@ -18,7 +18,11 @@ def installed() -> bool:
 
 def _effects(pm: Any, name: str, mean: Any, sd: Any, size: int, centred: bool) -> Any:
     if centred:
-        return pm.Normal(name, mean, sd, shape=size)
+        effects = pm.Flat(name, shape=size)
+        pm.Potential(
+            f"{name}_prior", -((effects - mean) ** 2).sum() / (2 * sd**2) - size * pm.math.log(sd)
+        )
+        return effects
     return mean + sd * pm.Normal(name, shape=size)
 
 
@@ -74,20 +78,26 @@ def _regression(pm: Any, pt: Any, problem: Regression, form: str) -> Any:
     dispersion = pm.LogNormal("dispersion", 0, 1.5)
     level, gate = np.asfortranarray(x[:inside]) @ coefficients["level"], x @ coefficients["gate"]
     if problem.effects:
-        # Scalars, since PyTensor takes minutes to rewrite the same graph over vectors' elements.
         scales = [pm.HalfNormal(f"scale{k}", 2) for k in range(len(problem.effects))]
         pairs = sum(effect.paired for effect in problem.effects)
         correlations = [pm.Uniform(f"cor{k}", -1, 1) for k in range(pairs)]
         for name, own in (("scale", scales), ("cor", correlations)):
             if own:
                 pm.Deterministic(name, pt.stack(own))
-        pair, u = 0, None
+        pair, standard = 0, None
         for k, effect in enumerate(problem.effects):
-            codes, mean, sd = problem.codes(effect), 0, scales[k]
+            codes, mean, sd = problem.codes(effect), 0.0, 1.0
             if effect.paired:
                 cor, pair = correlations[pair], pair + 1
-                mean, sd = cor * sd / scales[k - 1] * u, sd * pt.sqrt(1 - cor**2)
-            u = _effects(pm, f"u{k}", mean, sd, int(codes.max()) + 1, effect.centred_in(form))
+                mean, sd = cor * standard, pt.sqrt(1 - cor**2)
+            u = raw = pm.Flat(f"u{k}", shape=int(codes.max()) + 1)
+            if effect.centred_in(form):
+                standard = raw / scales[k]
+                total -= (((standard - mean) / sd) ** 2).sum() / 2
+                total -= (int(codes.max()) + 1) * pt.log(sd * scales[k])
+            else:
+                standard = mean + sd * raw
+                u, total = scales[k] * standard, total - (raw**2).sum() / 2
             rows = slice(inside if effect.part == "level" else None)
             shift = u[codes[rows]] * problem.x[rows, 1] if effect.slope else u[codes[rows]]
             level, gate = (level + shift, gate) if effect.part == "level" else (level, gate + shift)
