@@ -7,6 +7,7 @@ import warnings
 import twopart as tp
 from benchmarks.measure import CORES
 from benchmarks.samplers import compare
+from benchmarks.whole_jobs import JOBS
 from benchmarks.workloads import WORKLOADS
 
 if __name__ == "__main__":
@@ -21,3 +22,6 @@ if __name__ == "__main__":
 
     if workloads := [workload for workload in WORKLOADS if chosen(workload.name)]:
         compare(workloads)
+    for name, job in JOBS.items():
+        if chosen(name):
+            print(f"{name}: {job()}", flush=True)

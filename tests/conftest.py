@@ -22,3 +22,26 @@ def shared():
     if not location:
         pytest.skip("TWOPART_SHARED does not name a folder with the real data files")
     return Path(location)
+
+
+@pytest.fixture
+def run(capsys):
+    """The command, in this process: its exit code, standard output and standard error."""
+    from twopart.cli import main
+
+    def call(*arguments):
+        capsys.readouterr()
+        code = main([str(each) for each in arguments])
+        return code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def dask_client():
+    """A real cluster: a scheduler and two worker processes on this machine."""
+    from dask.distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        yield client

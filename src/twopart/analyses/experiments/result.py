@@ -190,6 +190,12 @@ class Experiment:
         return self._estimate(change, f"model's own effect on the {title}", fewer)
 
     @cached_property
+    def difference_in_means(self) -> pd.DataFrame:
+        units, count = self._units, len(self.setup.arms)
+        x = np.column_stack([np.ones(len(units.arm)), units.arm[:, None] == np.arange(1, count)])
+        return least_squares(units, x, self._cells.y, self._cells.variance, count)
+
+    @cached_property
     def comparison(self) -> pd.DataFrame:
         """Our estimates beside the difference in means, OLS, and OLS on log(y + 1)."""
         units, cells, count = self._units, self._cells, len(self.setup.arms)
@@ -198,9 +204,7 @@ class Experiment:
         tables = {
             "corrected (headline)": self.ate.table[kept],
             "model's own": self.model_ate.table[kept],
-            "difference in means": least_squares(
-                units, x[:, :count], cells.y, cells.variance, count
-            ),
+            "difference in means": self.difference_in_means,
             "OLS": least_squares(units, x, cells.y, cells.variance, count),
         }
         if WEIGHT not in cells.frame:  # the cells of a lazy frame do not hold this sum

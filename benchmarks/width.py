@@ -1,0 +1,82 @@
+"""Every feature's time on small and large simulated inputs: `python -m benchmarks.width`."""
+
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import twopart as tp
+from benchmarks.workloads import simulated
+
+
+def case(family: str, rows: int, columns: int, levels: int = 5, groups: int = 0) -> tuple:
+    rng, data = np.random.default_rng(7), simulated(family, rows, columns, seed=7)
+    terms = [*data.columns[:-1], "f", *["(1 | g)"] * bool(groups)]
+    data["f"], data["g"] = np.char.add("f", (np.arange(rows) % levels).astype(str)), rng.integers(groups or 1, size=rows)
+    if groups:
+        data["y"] *= np.exp(rng.normal(0, 0.5, groups))[data["g"]]
+    return tp.Model(f"y ~ {' + '.join(terms)}", family=family), data
+
+
+CASES = {
+    "500 rows": lambda: case("hurdle_gamma", 500, 3),
+    "50,000 gamma": lambda: case("hurdle_gamma", 50_000, 6),
+    "10,000 beta": lambda: case("zero_one_inflated_beta", 10_000, 4),
+    "10,000 counts": lambda: case("zero_inflated_negbinomial", 10_000, 4),
+    "200 columns": lambda: case("hurdle_lognormal", 10_000, 200),
+    "500 levels": lambda: case("hurdle_gamma", 20_000, 2, levels=500),
+    "20,000 groups": lambda: case("hurdle_lognormal", 80_000, 2, groups=20_000),
+}
+
+
+def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, float]:
+    times, kept = {}, {}
+
+    def timed(name: str, action: Callable[[], object]) -> None:
+        start = time.perf_counter()
+        kept[name] = action()
+        times[name] = time.perf_counter() - start
+
+    def command(*arguments: object) -> None:
+        subprocess.run([sys.executable, "-m", "twopart", *map(str, arguments)], check=True, capture_output=True)
+
+    data.to_csv(folder / "data.csv", index=False)
+    timed("read CSV", lambda: tp.read_table(folder / "data.csv"))
+    timed("fit", lambda: model.fit(data, seed=1))
+    fit = kept["fit"]
+    assert fit.diagnostics.ok, fit.diagnostics
+    timed("summary", fit.summary)
+    timed("average", fit.average)
+    for name, quantity in {"mean": "mean", "90%": tp.quantile(0.9), "exceeds": tp.exceeds(0.5)}.items():
+        timed(f"predict {name}, 1,000 rows", lambda q=quantity: fit.predict(data[:1000], q).table)
+    timed("effect of a number", lambda: fit.effect("x0").table)
+    timed("effect of a category", lambda: fit.effect("f").table)
+    timed("check", fit.check)
+    timed("loo", lambda: fit.loo(refit=False))
+    timed("report", lambda: fit.report(folder / "report.html"))
+    timed("save", lambda: fit.save(folder / "fit.twopart"))
+    timed("load", lambda: tp.load(folder / "fit.twopart"))
+    if times["fit"] < 3:
+        timed("5-fold cross-validation", lambda: tp.cross_validate(model, data, folds=5, seed=1))
+        timed("fit command", lambda: command("fit", folder / "data.csv", model.formula, "--family", model.family.name))
+    data[:1000].to_csv(folder / "new.csv", index=False)
+    timed("predict command", lambda: command("predict", folder / "fit.twopart", folder / "new.csv"))
+    return times
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", tp.TwopartWarning)
+    table = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        features(*case("hurdle_gamma", 100, 1), Path(scratch))  # imports and loads everything
+        for name, make in CASES.items():
+            if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
+                table[name] = features(*make(), Path(scratch))
+                print(name, {k: round(v, 2) for k, v in table[name].items()}, file=sys.stderr)
+    print(pd.DataFrame(table).round(2).to_string())
