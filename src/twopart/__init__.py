@@ -1,7 +1,7 @@
 """Bayesian two-part models for outcomes with many exact zeros."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
@@ -32,6 +32,18 @@ _HOMES = {
 }
 _MODULES = ("datasets", "plots", "priors")
 __all__ = [*_HOMES, *_MODULES]
+
+if TYPE_CHECKING:
+    from twopart import datasets, plots, priors  # noqa: F401
+    from twopart.analyses.comparison import compare, cross_validate  # noqa: F401
+    from twopart.analyses.experiments import experiment, power  # noqa: F401
+    from twopart.analyses.presets import trial_model  # noqa: F401
+    from twopart.analyses.studies import prior_sensitivity, simulation_study  # noqa: F401
+    from twopart.analyses.trials import analyse_trial  # noqa: F401
+    from twopart.families import distribution  # noqa: F401
+    from twopart.model import Model  # noqa: F401
+    from twopart.results import Estimate, Fit, exceeds, load, quantile  # noqa: F401
+    from twopart.tables import read_table  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """A model: what users write down, fit and simulate from."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from twopart.design import Formulas, learn_design
 from twopart.design.checks import check_offsets
-from twopart.errors import ModelError, checked_seed, choices, warn
+from twopart.errors import DataError, ModelError, checked_seed, choices, warn
 from twopart.families import get_family
 from twopart.fitting import Problem
 from twopart.priors import Prior
@@ -130,6 +131,14 @@ class Model:
         """Independent draws from the prior, as a fit. The outcome only scales default priors."""
         return Problem.from_data(self, data).sample_prior(checked_seed(seed), draws)
 
+    def _prior_for(self, design: pd.DataFrame) -> Problem:
+        """A design's outcomes scale the default priors, if it has some that the family can give."""
+        names = self.formulas.outcome_columns
+        if all(name in design and design[name].notna().all() for name in names):
+            with suppress(DataError):
+                return Problem.from_data(self, design)
+        return Problem.from_data(self, design, outcome=False)
+
     def simulate_with_truth(
         self, design: Any, parameters: Mapping[str, Any] | None = None, seed: int | None = None
     ) -> tuple[pd.DataFrame, Fit]:
@@ -138,9 +147,7 @@ class Model:
         whole = design if isinstance(design, pd.DataFrame) else read_table(design)
         rows = whole.reset_index(drop=True)
         if parameters is None:
-            # Real outcomes scale the default priors, as in a fit; a placeholder does not.
-            real = all(n in rows and rows[n].nunique() > 2 for n in self.formulas.outcome_columns)
-            truth = Problem.from_data(self, rows, outcome=real).sample_prior(first, 1)
+            truth = self._prior_for(rows).sample_prior(first, 1)
         else:
             learned = learn_design(self.formulas, rows, outcome=False)
             check_offsets(learned, self.family.links)

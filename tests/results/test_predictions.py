@@ -160,3 +160,25 @@ def test_arviz_reads_a_fit(trial):
     theirs = arviz.summary(exported, var_names=["sigma"], round_to="none")
     assert theirs["ess_bulk"].iloc[0] == pytest.approx(trial.summary().loc["sigma", "ess_bulk"], rel=0.01)
     assert exported.log_likelihood["biomass"].shape == (4, 1000, 40)
+
+
+@pytest.mark.parametrize("quantity", ["mean", "p_zero", "mean_positive", "median"])
+@pytest.mark.parametrize("zero", ["x + C(f)", "part(level)"])
+def test_a_category_with_many_levels_gives_the_plain_averages(zero, quantity):
+    rng = np.random.default_rng(0)
+    design = {"f": np.arange(600) % 120, "x": rng.normal(size=600), "s": np.arange(600) % 7 > 2}
+    gate = [0.2, -0.7] if zero == "part(level)" else rng.normal(size=121)
+    parameters = {"level": rng.normal(size=121), "zero": gate, "sigma": 1}
+    fit = known(tp.Model("y ~ x + C(f)", zero=zero), design, parameters)
+    rows = pd.DataFrame(design)
+    table = fit.marginal("f", quantity, by="s", data=rows).table
+    for level in (0, 57, 119):
+        plain = value(fit.average(quantity, by="s", data=rows.assign(f=level)))
+        assert table.loc[table["f"] == level, "estimate"].tolist() == pytest.approx(plain, rel=1e-8)
+
+
+def test_a_constant_exposure_stays_out_of_a_default_gate():
+    model = tp.Model("y ~ offset(log(hours))", family="hurdle_poisson")
+    fit = model.fit({"y": [0, 1, 3, 0, 2], "hours": [2.0] * 5}, seed=1)
+    assert fit.parameters == ("level[Intercept]", "zero[Intercept]")
+    assert value(fit.predict({"hours": [1, 2]}, "level").contrasts("ratio")) == pytest.approx([2])

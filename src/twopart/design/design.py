@@ -1,7 +1,7 @@
 """A design: formulas, and what they learned from the fitted rows."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from twopart.design.matrices import (
     Matrices,
     PartMatrix,
 )
+from twopart.design.moments import column_moments
 from twopart.errors import DataError, FormulaError, LimitError, warn
 from twopart.tables import label, ordered_levels, read_table, row_label
 
@@ -95,9 +96,21 @@ class Design:
         refuse_gaps(frame)
         return frame
 
+    def _part(self, maker: ColumnMaker, name: str) -> PartMatrix:
+        formula, redundant = self.formulas.parts[name], self.memory["redundant exposures"]
+        if formula.exposures and maker.learning:
+            # An exposure that is constant, or set by the other terms, has nothing to add to a gate.
+            try:
+                column_moments(name, _part_matrix(maker, formula), np.ones(len(maker.frame)))
+            except DataError:
+                redundant.append(name)
+        if name in redundant:
+            formula = replace(formula, terms=formula.terms[: -formula.exposures])
+        return _part_matrix(maker, formula)
+
     def matrices(self, frame: pd.DataFrame, learning: bool = False) -> Matrices:
         maker = ColumnMaker(frame, self.memory, learning)
-        parts = {name: _part_matrix(maker, part) for name, part in self.formulas.parts.items()}
+        parts = {name: self._part(maker, name) for name in self.formulas.parts}
         sets: dict[tuple[str, ...], dict[Any, list[GroupEffect]]] = {}
         for part in self.formulas.texts:
             for position, group in enumerate(self.formulas.parts[part].groups):
@@ -232,7 +245,6 @@ def learn_design(
         name: role or ("number" if frame[name].dtype.kind in "biuf" else "label")
         for name, role in formulas.roles.items()
     }
-    design = Design(
-        formulas, weights, {"levels": {}, "groups": {}, "transforms": {}, "roles": kinds}
-    )
+    memory = {"levels": {}, "groups": {}, "transforms": {}, "redundant exposures": [], "roles": kinds}
+    design = Design(formulas, weights, memory)
     return Learned(design, frame, design.matrices(frame, learning=True), notes)

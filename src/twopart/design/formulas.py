@@ -3,6 +3,7 @@
 import ast
 import keyword
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -33,6 +34,7 @@ class PartFormula:
     # The part referred to, the coefficient's name (none in an offset), and what multiplies it.
     couplings: tuple[tuple[str, str | None, Term], ...] = ()
     groups: tuple[GroupTerm, ...] = ()
+    exposures: int = 0  # so many of the last terms are the level's offsets, added by default
 
     def expressions(self) -> Iterator[Expression]:
         varying = [term for group in self.groups for term in group.terms]
@@ -44,7 +46,8 @@ def quote(name: str) -> str:
     """A column's name as it is written in a formula."""
     if not isinstance(name, str) or not name or "`" in name or "\\" in name:
         raise FormulaError(f"The column name {name!r} cannot stand in a formula. Rename it.")
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+    plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
+    return name if plain and not keyword.iskeyword(name) else f"`{name}`"
 
 
 def _split(text: str, marks: str) -> list[str]:
@@ -146,11 +149,9 @@ def _parse(text: str) -> PartFormula:
 
 
 def _default_gate(level: PartFormula, hurdle: bool) -> PartFormula:
-    exposures = [(offset,) for offset in level.offsets if hurdle]
     known = {tuple(factor.text for factor in term) for term in level.terms}
-    # A gate takes the level's group terms as effects of its own, tied only where they say so.
-    terms = (*level.terms, *(term for term in exposures if (term[0].text,) not in known))
-    return replace(level, terms=terms, offsets=(), couplings=())
+    added = tuple((each,) for each in level.offsets if hurdle and (each.text,) not in known)
+    return replace(level, terms=level.terms + added, offsets=(), couplings=(), exposures=len(added))
 
 
 def _describe(part: PartFormula) -> str:

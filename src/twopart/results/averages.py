@@ -11,6 +11,7 @@ from twopart.design.matrices import Dense
 from twopart.design.patterns import distinct_rows
 from twopart.errors import ModelError, choices
 from twopart.results.estimate import Estimate, compared
+from twopart.results.interpolation import interpolated_marginal
 from twopart.results.predictor import map_blocks
 from twopart.results.quantities import Quantity
 from twopart.tables import label, ordered_levels
@@ -38,7 +39,7 @@ class Averager:
         self.shares = weights / np.bincount(self.codes, weights)[self.codes]
         self.title = quantity.label.format(fit.outcome)
 
-    def average(self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def average(self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, shifts: Any = None) -> np.ndarray:
         """(group, draw)"""
         predictor = self.fit.predictor(frame, self.groups)
         patterns, first = predictor.distinct(codes)
@@ -46,7 +47,7 @@ class Averager:
         rows, shares = first[order], np.bincount(patterns, shares)[order]
 
         def summed(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            values, own = predictor.values(self.quantity, rows[block]), codes[rows[block]]
+            values, own = predictor.values(self.quantity, rows[block], shifts), codes[rows[block]]
             if own[0] == own[-1]:
                 return own[:1], shares[block] @ values
             starts = np.flatnonzero(np.diff(own, prepend=-1))
@@ -88,17 +89,25 @@ class Averager:
         others = [n for n in self.frame if n != variable and n in self.fit.design.formulas.roles]
         patterns, first = distinct_frame_rows(self.frame[others], self.codes)
         frame, shares = self.frame.iloc[first], np.bincount(patterns, self.shares)
-        count, batch, results = len(self.keys), max(1, 100_000 // len(first)), []
-        for at in range(0, len(values), batch):
-            some = values[at : at + batch].to_numpy()
-            stacked = frame.iloc[np.tile(np.arange(len(first)), len(some))]
-            stacked = stacked.assign(**{variable: np.repeat(some, len(first))})
-            codes = np.add.outer(np.arange(len(some)) * count, self.codes[first]).ravel()
-            results.append(self.average(stacked, codes, np.tile(shares, len(some))))
-        draws = np.concatenate(results).reshape(len(values), count, -1).swapaxes(0, 1)
+        count, rows = len(self.keys), (frame, self.codes[first], shares)
+        draws = interpolated_marginal(self, variable, values, *rows)
+        draws = self._at_each(variable, values, *rows) if draws is None else draws
         keys = self.keys.iloc[np.repeat(np.arange(count), len(values))].reset_index(drop=True)
         keys[variable] = np.tile(values.to_numpy(), count)
         return self.estimate(keys, draws.reshape(len(keys), -1), self.title, self.by)
+
+    def _at_each(
+        self, variable: str, values: pd.Series, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray
+    ) -> np.ndarray:
+        """(group, value, draw)"""
+        count, batch, results = len(self.keys), max(1, 100_000 // len(frame)), []
+        for at in range(0, len(values), batch):
+            some = values[at : at + batch].to_numpy()
+            stacked = frame.iloc[np.tile(np.arange(len(frame)), len(some))]
+            stacked = stacked.assign(**{variable: np.repeat(some, len(frame))})
+            cells = np.add.outer(np.arange(len(some)) * count, codes).ravel()
+            results.append(self.average(stacked, cells, np.tile(shares, len(some))))
+        return np.concatenate(results).reshape(len(values), count, -1).swapaxes(0, 1)
 
     def effect(self, variable: str, scale: str, reference: Any, values: Any) -> Estimate:
         fitted = self.fit.data[variable] if not self._is_category(variable) else None

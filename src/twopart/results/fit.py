@@ -13,7 +13,7 @@ import pandas as pd
 from twopart.design import Design
 from twopart.design.design import refuse_gaps
 from twopart.design.matrices import Matrices
-from twopart.errors import DataError, ModelError, choices
+from twopart.errors import DataError, ModelError, checked_seed, choices
 from twopart.posterior.draws import Draws, SamplerRecord
 from twopart.results.averages import Averager, as_list
 from twopart.results.diagnostics import Diagnostics, diagnose
@@ -247,7 +247,7 @@ class Fit:
 
     def simulate(self, new: Any = None, seed: int | None = None) -> np.ndarray:
         """Posterior predictive outcomes, (chain, draw, row). A new group gets a new effect."""
-        frame, entropy = self.rows(new), np.random.SeedSequence(seed).entropy
+        frame, entropy = self.rows(new), checked_seed(seed)
         predictor = self.predictor(frame)
         predictor.seed = int(np.random.default_rng(entropy).integers(2**62))
         return self._by_row(

@@ -155,8 +155,10 @@ class Predictor:
             range(self.matrices.n_rows)[rows] if isinstance(rows, slice) else rows
         ), self.draws
 
-    def values(self, quantity: Quantity, rows: Rows) -> np.ndarray:
+    def values(self, quantity: Quantity, rows: Rows, shifts: dict[str, Any] | None = None) -> np.ndarray:
+        """(row, draw), with `shifts` added to some parts' predictors."""
         predictors = self.predictors(rows, quantity.parts)
+        predictors |= {part: predictors[part] + shift for part, shift in (shifts or {}).items()}
         if self.groups == "population" and self.matrices.groupings:
             result = self._integrated(quantity, rows, predictors)
         else:
@@ -187,16 +189,9 @@ class Predictor:
         covariance = {
             (a, b): sum(own[a] * own[b] for own in loadings) for a in parts for b in parts
         }
-        factor, family = 1.0, self.family
-        plain = quantity.parts == ("level",) or (
-            quantity.label == "mean of {}" and family.gate != "hurdle"
-        )
-        if (
-            quantity.scales
-            and family.links["level"].name == "log"
-            and (plain or not family.body.discrete)
-        ):
-            # The quantity is proportional to exp(level), which tilts the normal law exactly.
+        factor = 1.0
+        if quantity.follows_level(self.family):
+            # The quantity has a factor exp(level), which tilts the normal law exactly.
             parts.remove("level")
             factor = np.exp(0.5 * covariance["level", "level"])
             predictors = predictors | {p: predictors[p] + covariance[p, "level"] for p in parts}

@@ -1,0 +1,72 @@
+"""Marginal averages over a category with many levels, without a pass over the rows for each.
+
+A category that enters additively only shifts the parts' predictors. A shift of the level often
+just multiplies the quantity, and the average is a smooth function of a shift of the gate, which a
+polynomial through a few dozen shifts gives to nine digits.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.polynomial import chebyshev
+
+from twopart.design import Formulas
+
+if TYPE_CHECKING:
+    from twopart.results.averages import Averager
+
+_LEAST_WORK = 20_000  # rows × values
+_DIGITS = 9
+
+
+def _is_additive(formulas: Formulas, variable: str) -> bool:
+    for part in formulas.parts.values():
+        products = [term for term in part.terms if [set(f.roles()) for f in term] != [{variable}]]
+        products += [part.offsets, *(by for *_, by in part.couplings)]
+        products += [term for group in part.groups for term in group.terms]
+        uses = any(variable in factor.roles() for term in products for factor in term)
+        if uses or any(by for *_, by in part.couplings):
+            return False
+    return variable not in formulas.grouping_columns
+
+
+def interpolated_marginal(
+    averager: "Averager",
+    variable: str,
+    values: pd.Series,
+    frame: pd.DataFrame,
+    codes: np.ndarray,
+    shares: np.ndarray,
+) -> np.ndarray | None:
+    """(group, value, draw), or None where this does not apply or would not be quicker."""
+    fit, quantity = averager.fit, averager.quantity
+    if len(frame) * len(values) < _LEAST_WORK or not _is_additive(fit.design.formulas, variable):
+        return None
+    probe = frame.iloc[np.zeros(len(values), dtype=int)].assign(**{variable: values.to_numpy()})
+    predictor = fit.predictor(probe, "typical")
+    shifts = {}
+    for part, own in predictor.predictors(slice(None), quantity.parts).items():
+        own = np.broadcast_to(own, (len(values), predictor.draws))
+        if (quantity.parts is None or part in quantity.parts) and np.ptp(own, axis=0).max() > 1e-12:
+            shifts[part] = own - own[0]
+    factor = np.ones((len(values), 1))
+    if quantity.follows_level(fit.family):
+        factor = np.exp(shifts.pop("level", 0 * factor))
+    base = frame.assign(**{variable: values.iloc[0]})
+    if not shifts:
+        return averager.average(base, codes, shares)[:, None] * factor
+    (part, shift), *others = shifts.items()
+    if others or quantity.kinked or part == "level" or fit.family.links[part].name != "logit":
+        return None
+    middle, half = (shift.max(axis=0) + shift.min(axis=0)) / 2, np.ptp(shift, axis=0) / 2 + 1e-9
+    # The logistic function's nearest pole, at iπ, sets how fast the polynomial converges.
+    count = int(_DIGITS * np.log(10) / np.arcsinh(np.pi / half.max())) + 2
+    if count >= len(values):
+        return None
+    nodes = chebyshev.chebpts1(count)
+    at_nodes = np.array([averager.average(base, codes, shares, {part: middle + half * x}) for x in nodes])
+    if not (np.isfinite(at_nodes) & (at_nodes > 0)).all():
+        return None
+    terms = np.tensordot(np.linalg.inv(chebyshev.chebvander(nodes, count - 1)), np.log(at_nodes), 1)
+    return factor * np.exp(chebyshev.chebval((shift - middle) / half, terms[:, :, None], tensor=False))
