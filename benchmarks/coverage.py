@@ -22,14 +22,23 @@ SCENARIOS = {shape: (shape, {}) for shape in SHAPES} | {
 
 
 def outcomes(
-    shape: str, seed: int, rows: int = 4000, odds: float = -0.8, effect: float = 1.0, clusters: int = 0
+    shape: str,
+    seed: int,
+    rows: int = 4000,
+    odds: float = -0.8,
+    effect: float = 1.0,
+    clusters: int = 0,
 ) -> pd.DataFrame:
     """Simulated rows with their outcomes under both arms, and a random assignment."""
     rng = np.random.default_rng(seed)
     x, z = rng.standard_normal(rows), rng.integers(2, size=rows)
     unit = np.arange(rows) % (clusters or rows)
     shared = rng.normal(0, 0.4 * bool(clusters), clusters or rows)[unit]
-    chance, noise, gamma = rng.random(rows), rng.standard_normal(rows), rng.gamma(0.7, 1 / 0.7, rows)
+    chance, noise, gamma = (
+        rng.random(rows),
+        rng.standard_normal(rows),
+        rng.gamma(0.7, 1 / 0.7, rows),
+    )
     frame = pd.DataFrame({"x": x, "z": z, "unit": unit})
     for arm in (0, 1):
         level = 3 + 0.5 * x + 0.3 * z + shared + 0.1 * effect * arm
@@ -51,7 +60,12 @@ def _intervals(shape: str, options: dict, seed: int) -> np.ndarray:
     result = tp.experiment(outcomes(shape, seed, **options), **columns, seed=seed)
     # The model's own effect costs more than all the rest, and 200 draws do for its interval's hits.
     own = result.fit.thinned(200).effect("arm").table
-    return np.array([table[["lower", "upper"]].iloc[0] for table in (result.ate.table, own, result.difference_in_means)])
+    return np.array(
+        [
+            table[["lower", "upper"]].iloc[0]
+            for table in (result.ate.table, own, result.difference_in_means)
+        ]
+    )
 
 
 def study(experiments: int, words: list[str]) -> None:
@@ -63,7 +77,9 @@ def study(experiments: int, words: list[str]) -> None:
         many = {"rows": 4_000_000} | ({"clusters": 4_000_000} if "clusters" in options else {})
         truth = outcomes(shape, 0, **options | many).eval("y1 - y0").mean()
         jobs = [(shape, options, seed) for seed in range(1, experiments + 1)]
-        done = np.array([r for r in run_many(_intervals, jobs, name, 2) if not isinstance(r, Failure)])
+        done = np.array(
+            [r for r in run_many(_intervals, jobs, name, 2) if not isinstance(r, Failure)]
+        )
         covered = ((done[..., 0] <= truth) & (truth <= done[..., 1])).mean(axis=0)
         widths = np.diff(done).mean(axis=0)[:, 0]
         cells = [*(f"{share:.1%}" for share in covered), f"{widths[0] / widths[2]:.2f}"]

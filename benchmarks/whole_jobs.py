@@ -79,7 +79,9 @@ def million_rows() -> str:
 def warehouse() -> str:
     with tempfile.TemporaryDirectory() as folder:
         timed(sys.executable, "-c", _WRITE.format(f"{folder}/rows.parquet"))
-        seconds, memory, _ = timed(sys.executable, "-c", _WAREHOUSE.format(f"{folder}/rows.parquet"))
+        seconds, memory, _ = timed(
+            sys.executable, "-c", _WAREHOUSE.format(f"{folder}/rows.parquet")
+        )
     return f"10 million rows through DuckDB: {seconds:.1f} s, {memory:.2f} GB (aim: 1 GB)"
 
 

@@ -18,7 +18,10 @@ from benchmarks.workloads import simulated
 def case(family: str, rows: int, columns: int, levels: int = 5, groups: int = 0) -> tuple:
     rng, data = np.random.default_rng(7), simulated(family, rows, columns, seed=7)
     terms = [*data.columns[:-1], "f", *["(1 | g)"] * bool(groups)]
-    data["f"], data["g"] = np.char.add("f", (np.arange(rows) % levels).astype(str)), rng.integers(groups or 1, size=rows)
+    data["f"], data["g"] = (
+        np.char.add("f", (np.arange(rows) % levels).astype(str)),
+        rng.integers(groups or 1, size=rows),
+    )
     if groups:
         data["y"] *= np.exp(rng.normal(0, 0.5, groups))[data["g"]]
     return tp.Model(f"y ~ {' + '.join(terms)}", family=family), data
@@ -44,7 +47,9 @@ def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, flo
         times[name] = time.perf_counter() - start
 
     def command(*arguments: object) -> None:
-        subprocess.run([sys.executable, "-m", "twopart", *map(str, arguments)], check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "twopart", *map(str, arguments)], check=True, capture_output=True
+        )
 
     data.to_csv(folder / "data.csv", index=False)
     timed("read CSV", lambda: tp.read_table(folder / "data.csv"))
@@ -53,7 +58,11 @@ def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, flo
     assert fit.diagnostics.ok, fit.diagnostics
     timed("summary", fit.summary)
     timed("average", fit.average)
-    for name, quantity in {"mean": "mean", "90%": tp.quantile(0.9), "exceeds": tp.exceeds(0.5)}.items():
+    for name, quantity in {
+        "mean": "mean",
+        "90%": tp.quantile(0.9),
+        "exceeds": tp.exceeds(0.5),
+    }.items():
         timed(f"predict {name}, 1,000 rows", lambda q=quantity: fit.predict(data[:1000], q).table)
     timed("effect of a number", lambda: fit.effect("x0").table)
     timed("effect of a category", lambda: fit.effect("f").table)
@@ -64,7 +73,12 @@ def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, flo
     timed("load", lambda: tp.load(folder / "fit.twopart"))
     if times["fit"] < 3:
         timed("5-fold cross-validation", lambda: tp.cross_validate(model, data, folds=5, seed=1))
-        timed("fit command", lambda: command("fit", folder / "data.csv", model.formula, "--family", model.family.name))
+        timed(
+            "fit command",
+            lambda: command(
+                "fit", folder / "data.csv", model.formula, "--family", model.family.name
+            ),
+        )
     data[:1000].to_csv(folder / "new.csv", index=False)
     timed("predict command", lambda: command("predict", folder / "fit.twopart", folder / "new.csv"))
     return times

@@ -55,7 +55,11 @@ def studies(replicates):
     print(f"\nSimulation study, {time.perf_counter() - start:.0f} s", table.round(2), sep="\n")
     others = {name: fitted["Model 2"].with_priors(own) for name, own in OTHER_PRIORS.items()}
     table = tp.simulation_study(true, others, DATA, **options)
-    print("\nPrior study: RMSE", table.pivot(index="fitted", columns="true", values="rmse").round(1), sep="\n")
+    print(
+        "\nPrior study: RMSE",
+        table.pivot(index="fitted", columns="true", values="rmse").round(1),
+        sep="\n",
+    )
 
 
 def final_analysis():
@@ -64,7 +68,11 @@ def final_analysis():
     print("", fit, fit.marginal("treatment").rank(), level, sep="\n\n")
     print("", level.contrasts("ratio", reference=1), sep="\n")  # equation 17
     moved = tp.prior_sensitivity(fit, priors=OTHER_PRIORS, quantity="median", by="treatment")
-    print("\nLargest shift, in posterior sds", moved["shift"].abs().groupby(moved["priors"]).max(), sep="\n")
+    print(
+        "\nLargest shift, in posterior sds",
+        moved["shift"].abs().groupby(moved["priors"]).max(),
+        sep="\n",
+    )
     fit.plot("zero_against_level").figure.savefig("trial_zero_against_level.png", dpi=150)
 
 

@@ -8,14 +8,28 @@ from pathlib import Path
 
 def test_the_wheel_runs_the_demo(tmp_path):
     site, pip = tmp_path / "site", [sys.executable, "-m", "pip", "-q"]
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, Path(__file__).parent.parent], check=True)
-    subprocess.run([*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True)
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", "-w", tmp_path, Path(__file__).parent.parent], check=True
+    )
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True
+    )
     files = sorted(site.rglob("*"))
     assert site / "twopart" / "py.typed" in files
     for path in files:
         path.chmod(0o555)
-    settings = {"PYTHONPATH": str(site), "TWOPART_CACHE": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
-    options = {"cwd": tmp_path, "env": os.environ | settings, "text": True, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    settings = {
+        "PYTHONPATH": str(site),
+        "TWOPART_CACHE": str(tmp_path / "cache"),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    options = {
+        "cwd": tmp_path,
+        "env": os.environ | settings,
+        "text": True,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+    }
 
     def start():
         return subprocess.Popen([sys.executable, "-m", "twopart", "demo", "--json"], **options)

@@ -92,11 +92,17 @@ def test_cross_validation_by_replicate_is_the_papers():
     means = model.fit(TRIAL[~held], seed=5, draws=5000).average("median", by="treatment").table
     expected = TRIAL.loc[held, "treatment"].map(means.set_index("treatment")["mean"])
     np.testing.assert_allclose(result.predictions[held], expected, rtol=0.1, atol=0.7)
-    assert result.rmse == pytest.approx(np.sqrt(np.mean((result.predictions - TRIAL["biomass"]) ** 2)))
+    assert result.rmse == pytest.approx(
+        np.sqrt(np.mean((result.predictions - TRIAL["biomass"]) ** 2))
+    )
 
 
 def test_a_held_out_outcome_never_reaches_its_own_prediction():
-    data = simulated("hurdle_gamma", 1, 60).assign(hours=np.linspace(1, 3, 60)).rename(lambda k: k + 100)
+    data = (
+        simulated("hurdle_gamma", 1, 60)
+        .assign(hours=np.linspace(1, 3, 60))
+        .rename(lambda k: k + 100)
+    )
     model = tp.Model("y ~ scale(x) + offset(log(hours))", family="hurdle_gamma")
     first = tp.cross_validate(model, data, folds=3, seed=1)
     data.loc[105, "y"] = 1e6
@@ -105,16 +111,22 @@ def test_a_held_out_outcome_never_reaches_its_own_prediction():
 
 
 def test_a_failed_fold_is_counted_and_shown():
-    data = pd.DataFrame({"y": [0, 1, 2, 3, 0, 2.5, 4, 1], "g": list("aaaaaabb"), "k": [1, 2] * 3 + [3, 3]})
+    data = pd.DataFrame(
+        {"y": [0, 1, 2, 3, 0, 2.5, 4, 1], "g": list("aaaaaabb"), "k": [1, 2] * 3 + [3, 3]}
+    )
     with pytest.warns(tp.TwopartWarning, match="1 of 3 folds failed"):
         result = tp.cross_validate(tp.Model("y ~ g"), data, folds="k", seed=1)
-    assert result.predictions.isna().tolist() == [False] * 6 + [True] * 2 and "failed" in str(result)
+    assert result.predictions.isna().tolist() == [False] * 6 + [True] * 2 and "failed" in str(
+        result
+    )
 
 
 def study(**options):
     models = {k: tp.trial_model(k, **COLUMNS) for k in (0, 2)}
     truth = models[2], PAPER_TRUTHS[2]
-    return tp.simulation_study(truth, models, TRIAL, replicates=6, by="treatment", seed=1, **options)
+    return tp.simulation_study(
+        truth, models, TRIAL, replicates=6, by="treatment", seed=1, **options
+    )
 
 
 def test_a_study_does_not_depend_on_its_workers(dask_client):
@@ -128,7 +140,9 @@ def test_a_study_does_not_depend_on_its_workers(dask_client):
 
 def test_a_study_finds_the_known_error_of_a_mean():
     model, design = tp.Model("y ~ 1", family="lognormal"), pd.DataFrame(index=range(100))
-    table = tp.simulation_study((model, {"level": 1, "sigma": 0.5}), model, design, replicates=200, parameters=True, seed=1)
+    table = tp.simulation_study(
+        (model, {"level": 1, "sigma": 0.5}), model, design, replicates=200, parameters=True, seed=1
+    )
     row = table.set_index("target").loc["level[Intercept]"]
     assert row["rmse"] == pytest.approx(0.05, rel=0.15) and abs(row["bias"]) < 0.012
     assert 0.91 <= row["coverage"] <= 0.99

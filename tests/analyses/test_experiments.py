@@ -10,7 +10,11 @@ import twopart as tp
 from twopart.priors import Normal
 
 WATCH = tp.datasets.load("watch_time")
-CHAPTER = {"outcome": "watch_time", "treatment": "treatment", "covariates": ["genre", "length", "popular_channel"]}
+CHAPTER = {
+    "outcome": "watch_time",
+    "treatment": "treatment",
+    "covariates": ["genre", "length", "popular_channel"],
+}
 PLAIN = {"outcome": "y", "treatment": "arm", "seed": 1}
 
 
@@ -22,16 +26,29 @@ def simulated(rows=3000, lifts=(0, 0.3), seed=0):
     rng = np.random.default_rng(seed)
     arm, x = rng.integers(len(lifts), size=rows), rng.integers(3, size=rows)
     y = (rng.random(rows) < 0.4) * rng.gamma(2, np.exp(0.4 * x) * (1 + np.take(lifts, arm)))
-    return pd.DataFrame({"y": y, "arm": np.take(["control", "b", "c"], arm), "x": x, "s": np.take(["n", "s"], x % 2)})
+    return pd.DataFrame(
+        {
+            "y": y,
+            "arm": np.take(["control", "b", "c"], arm),
+            "x": x,
+            "s": np.take(["n", "s"], x % 2),
+        }
+    )
 
 
 def test_the_chapters_experiment():
     result = tp.experiment(WATCH, **CHAPTER, seed=1)
     assert row(result.ate)["lower"] < 68.1 < row(result.ate)["upper"]
     assert row(result.p_zero_effect)["lower"] < -0.057 < row(result.p_zero_effect)["upper"]
-    assert result.ate.prob(above=29)[0] > 0.99 and not result.warnings and not result.disagrees.any()
-    np.testing.assert_allclose(result.participation_effect.draws + result.amount_effect.draws, result.ate.draws)
-    assert result.comparison.set_index("method").loc["OLS", "estimate"] == pytest.approx(63.3, abs=0.05)
+    assert (
+        result.ate.prob(above=29)[0] > 0.99 and not result.warnings and not result.disagrees.any()
+    )
+    np.testing.assert_allclose(
+        result.participation_effect.draws + result.amount_effect.draws, result.ate.draws
+    )
+    assert result.comparison.set_index("method").loc["OLS", "estimate"] == pytest.approx(
+        63.3, abs=0.05
+    )
     assert "hurdle_lognormal" in str(result)
 
 
@@ -48,10 +65,16 @@ def test_the_chapters_prior_conflicts_with_its_data():
 def test_the_job_training_experiment():
     data = tp.datasets.load("nsw")
     plain = tp.experiment(data, outcome="re78", treatment="treat", seed=1)
-    welch = stats.ttest_ind(*(data.loc[data["treat"] == k, "re78"] for k in (1, 0)), equal_var=False)
+    welch = stats.ttest_ind(
+        *(data.loc[data["treat"] == k, "re78"] for k in (1, 0)), equal_var=False
+    )
     assert row(plain.ate)["mean"] == pytest.approx(1794.34, abs=35)
-    assert row(plain.ate)[["lower", "upper"]].tolist() == pytest.approx(welch.confidence_interval(), abs=130)
-    adjusted = tp.experiment(data, outcome="re78", treatment="treat", covariates=["age", "educ", "re75"], seed=1)
+    assert row(plain.ate)[["lower", "upper"]].tolist() == pytest.approx(
+        welch.confidence_interval(), abs=130
+    )
+    adjusted = tp.experiment(
+        data, outcome="re78", treatment="treat", covariates=["age", "educ", "re75"], seed=1
+    )
     assert row(adjusted.ate)["estimate"] == pytest.approx(1794, abs=300)
 
 
@@ -64,9 +87,13 @@ def test_several_arms_segments_and_quantiles():
     assert arms.loc["b", "p_best"] > 0.99 and arms.loc["b", "expected_loss"] < 1e-3
     assert arms.loc["control", "expected_loss"] == pytest.approx(row(result.ate)["mean"], rel=0.01)
     means = data.groupby(["s", "arm"])["y"].mean()
-    assert row(result.segments, 2)["estimate"] == pytest.approx(means["s", "b"] - means["s", "control"], abs=0.02)
+    assert row(result.segments, 2)["estimate"] == pytest.approx(
+        means["s", "b"] - means["s", "control"], abs=0.02
+    )
     high = data.groupby("arm")["y"].quantile(0.9)
-    assert row(result.quantile_effect(0.9))["estimate"] == pytest.approx(high["b"] - high["control"], rel=0.2)
+    assert row(result.quantile_effect(0.9))["estimate"] == pytest.approx(
+        high["b"] - high["control"], rel=0.2
+    )
     assert row(result.quantile_effect(0.5))["upper"] == 0
 
 
@@ -84,7 +111,9 @@ def test_the_family_follows_the_outcome(change, family):
     data = simulated().assign(y=lambda frame: change(frame["y"]))
     result, means = tp.experiment(data, **PLAIN), data.groupby("arm")["y"].mean()
     assert result.fit.family.name == family and result.fit.diagnostics.ok
-    assert row(result.ate)["mean"] == pytest.approx(means["b"] - means["control"], abs=0.08 * row(result.ate)["sd"])
+    assert row(result.ate)["mean"] == pytest.approx(
+        means["b"] - means["control"], abs=0.08 * row(result.ate)["sd"]
+    )
 
 
 def test_the_control():
@@ -92,13 +121,17 @@ def test_the_control():
     with pytest.raises(tp.ModelError, match=r"control=.*blue, red"):
         tp.experiment(data, **PLAIN)
     red, blue = (tp.experiment(data, **PLAIN, control=name).ate for name in ("red", "blue"))
-    assert row(red)["arm"] == "blue" and row(red)["mean"] == pytest.approx(-row(blue)["mean"], abs=0.03)
+    assert row(red)["arm"] == "blue" and row(red)["mean"] == pytest.approx(
+        -row(blue)["mean"], abs=0.03
+    )
 
 
 def test_repeated_rows_add_no_information_when_clustered():
     data = simulated(300).assign(user=range(300))
     once = tp.experiment(data, **PLAIN)
-    repeated = tp.experiment(pd.concat([data.assign(y=data["y"] * k) for k in (0.8, 1, 1.2)]), **PLAIN, cluster="user")
+    repeated = tp.experiment(
+        pd.concat([data.assign(y=data["y"] * k) for k in (0.8, 1, 1.2)]), **PLAIN, cluster="user"
+    )
     assert row(repeated.ate)["sd"] == pytest.approx(row(once.ate)["sd"], rel=0.06)
 
 
@@ -115,7 +148,9 @@ def test_a_lift_prior_is_weighed_by_precision(sd, conflict):
     free = np.log1p(tp.experiment(data, **PLAIN).lift.values[0])
     result = tp.experiment(data, **PLAIN, lift_prior=Normal(0, sd))
     grid = np.linspace(-0.3, 0.8, 40_001)
-    scores = stats.norm(free.mean(), free.std()).logpdf(np.log1p(grid)) + stats.norm(0, sd).logpdf(grid)
+    scores = stats.norm(free.mean(), free.std()).logpdf(np.log1p(grid)) + stats.norm(0, sd).logpdf(
+        grid
+    )
     expected = np.average(grid, weights=np.exp(scores - scores.max()))
     assert row(result.lift)["mean"] == pytest.approx(expected, abs=0.07 * row(result.lift)["sd"])
     assert ("conflicts with the data" in str(result)) == conflict
@@ -127,7 +162,9 @@ def test_power_agrees_with_the_normal_formula():
     assert table["power"].tolist() == pytest.approx(stats.norm.cdf(0.1 / error - 1.96), abs=0.04)
     pilot = tp.power(WATCH[~WATCH["treatment"]], outcome="watch_time", lift=0.2, seed=1)
     assert pilot["power"].is_monotonic_increasing and pilot["power"].iloc[-1] > 0.95
-    assert tp.power(p_zero=0.5, lift=0, sizes=1000, seed=1)["power"][0] == pytest.approx(0.05, abs=0.02)
+    assert tp.power(p_zero=0.5, lift=0, sizes=1000, seed=1)["power"][0] == pytest.approx(
+        0.05, abs=0.02
+    )
 
 
 def assert_alike(lazy, eager, within=0.12):

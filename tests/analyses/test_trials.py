@@ -25,7 +25,9 @@ def test_all_eight_models_are_compared_and_the_tables_add_up():
     np.testing.assert_allclose(result.reduction.values, 1 - means[1:] / means[0])
     first = result.data_summary(["treatment"]).iloc[1]
     own = TRIAL.loc[TRIAL["treatment"] == 2, "biomass"]
-    assert (first["zeros"], first["mean"], first["mean_positive"]) == pytest.approx((1, own.mean(), own[own > 0].mean()))
+    assert (first["zeros"], first["mean"], first["mean_positive"]) == pytest.approx(
+        (1, own.mean(), own[own > 0].mean())
+    )
 
 
 @pytest.mark.parametrize("priors", [None, "paper"])
@@ -34,7 +36,9 @@ def test_the_presets_take_every_gated_family(family, priors):
     y = TRIAL["biomass"]
     y = np.minimum(y / (150 if "one" in family else 300), 1) if "beta" in family else np.ceil(y / 8)
     for k in range(4):
-        fit = tp.trial_model(k, **COLUMNS, family=family, priors=priors).fit(TRIAL.assign(biomass=y), seed=1)
+        fit = tp.trial_model(k, **COLUMNS, family=family, priors=priors).fit(
+            TRIAL.assign(biomass=y), seed=1
+        )
         means = fit.marginal("treatment").table["estimate"]
         assert fit.diagnostics.ok and means[[3, 7, 8]].max() < means[[0, 5, 9]].min()
 

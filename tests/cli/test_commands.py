@@ -20,14 +20,20 @@ COLUMNS = ["--outcome", "biomass", "--treatment", "treatment", "--block", "block
 def test_the_demo_says_that_it_is_simulated(run):
     code, out, err = run("demo")
     assert (code, err) == (0, "") and "simulated" in out
-    assert out.index("with and without zeros") < out.index("chance of a zero  ") < out.index("Reduction")
+    assert (
+        out.index("with and without zeros")
+        < out.index("chance of a zero  ")
+        < out.index("Reduction")
+    )
 
 
 def test_json_is_the_results_alone_and_repeats(run):
     arguments = "trial", TRIAL, *COLUMNS, "--model", 2, "--control", 1, "--seed", 3, "--json"
     first = run(*arguments)
     assert first == run(*arguments) and str(TRIAL.parent) not in first[1]
-    fit = tp.trial_model(2, outcome="biomass", treatment="treatment", block="block").fit(TRIAL, seed=3)
+    fit = tp.trial_model(2, outcome="biomass", treatment="treatment", block="block").fit(
+        TRIAL, seed=3
+    )
     estimates = [row["estimate"] for row in json.loads(first[1])["overall"]]
     assert estimates == pytest.approx(fit.marginal("treatment").table["estimate"].tolist())
 
@@ -36,7 +42,9 @@ def test_fit_save_and_predict(run, tmp_path):
     saved, new, out = tmp_path / "m.twopart", tmp_path / "new.csv", tmp_path / "out.csv"
     pd.DataFrame({"y": [0, 1.5, 2, 0, 3, 4.5], "g": ["=1+1", "@b"] * 3}).to_csv(tmp_path / "d.csv")
     options = "--link", "zero=probit", "--prior", "level=Normal(0, 3, lower=-9)", "--by", "g"
-    code, text, _ = run("fit", tmp_path / "d.csv", "y ~ g", "--family", "hurdle_gamma", *options, "--save", saved)
+    code, text, _ = run(
+        "fit", tmp_path / "d.csv", "y ~ g", "--family", "hurdle_gamma", *options, "--save", saved
+    )
     assert code == 0 and "probit" in text and "Normal(0, 3, lower=-9)" in text
     new.write_text("G\n@b\n=1+1\n")
     code, text, _ = run("predict", saved, new, "--quantile", 0.9, "--output", out, "--json")
@@ -48,7 +56,9 @@ def test_fit_save_and_predict(run, tmp_path):
 def test_experiment(run):
     path = tp.datasets.path("nsw")
     options = "--allocation", "0=0.58", "1=0.42", "--lift-prior", "-0.5", "1", "--threshold", "-100"
-    code, out, _ = run("experiment", path, "--outcome", "re78", "--treatment", "treat", *options, "--json")
+    code, out, _ = run(
+        "experiment", path, "--outcome", "re78", "--treatment", "treat", *options, "--json"
+    )
     assert code == 0 and 1000 < json.loads(out)["ate"][0]["estimate"] < 2200
 
 
@@ -73,7 +83,11 @@ def test_bad_input_gets_a_message_alone(run, arguments, words):
 def test_no_output_replaces_an_input(run, tmp_path):
     data = shutil.copy(TRIAL, tmp_path / "plots.csv")
     (tmp_path / "link.html").symlink_to(data)
-    for outputs in (["--save", data], ["--report", tmp_path / "link.html"], ["--save", tmp_path / "a", "--report", tmp_path / "a"]):
+    for outputs in (
+        ["--save", data],
+        ["--report", tmp_path / "link.html"],
+        ["--save", tmp_path / "a", "--report", tmp_path / "a"],
+    ):
         code, _, err = run("fit", data, "biomass ~ 1", *outputs)
         assert code == 2 and "overwrite" in err and data.read_bytes() == TRIAL.read_bytes()
 
@@ -81,15 +95,31 @@ def test_no_output_replaces_an_input(run, tmp_path):
 @pytest.mark.parametrize("command", [[], ["demo"], ["trial"], ["experiment"], ["fit"], ["predict"]])
 def test_help_has_examples_and_loads_nothing_heavy(command):
     code = f"import sys, twopart.cli as c; c.main({[*command, '--help']}); assert not {{'numpy', 'pandas'}} & set(sys.modules)"
-    assert "Example" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert (
+        "Example"
+        in subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        ).stdout
+    )
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_stops_the_fit(tmp_path):
     rng = np.random.default_rng(0)
     y = rng.gamma(2, size=50_000) * (rng.random(50_000) < 0.5)
-    pd.DataFrame({"y": y, "g": rng.integers(50, size=50_000), "x": rng.random(50_000)}).to_csv(tmp_path / "d.csv")
+    pd.DataFrame({"y": y, "g": rng.integers(50, size=50_000), "x": rng.random(50_000)}).to_csv(
+        tmp_path / "d.csv"
+    )
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "twopart", "fit", tmp_path / "d.csv", "y ~ x + (1|g)", "--draws", "200000"]
+    command = [
+        sys.executable,
+        "-m",
+        "twopart",
+        "fit",
+        tmp_path / "d.csv",
+        "y ~ x + (1|g)",
+        "--draws",
+        "200000",
+    ]
     with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         try:
             shown = b""

@@ -1,4 +1,3 @@
-
 import formulaic
 import numpy as np
 import pandas as pd
@@ -103,7 +102,9 @@ def test_outcomes_outside_the_support(family, y, words):
 
 
 def test_missing_rows_leave_all_parts_together():
-    holes = DATA.assign(x=DATA["x"].mask(DATA.index < 3), z=DATA["z"].mask(DATA.index == 9), k=np.nan)
+    holes = DATA.assign(
+        x=DATA["x"].mask(DATA.index < 3), z=DATA["z"].mask(DATA.index == 9), k=np.nan
+    )
     model = tp.Model("y ~ scale(x)", zero="z")
     with pytest.warns(tp.TwopartWarning, match="4 of 120 rows"):
         fit = model.fit(holes, seed=1)
@@ -125,6 +126,8 @@ def test_missing_rows_leave_all_parts_together():
 )
 def test_limits(formula, options):
     count = np.arange(50_000)
-    data = pd.DataFrame({"y": count % 5, "id": [f"u{k}" for k in count], "a": count % 100, "b": count // 500})
+    data = pd.DataFrame(
+        {"y": count % 5, "id": [f"u{k}" for k in count], "a": count % 100, "b": count // 500}
+    )
     with pytest.raises(tp.LimitError):
         tp.Model(formula).fit(data, **options)

@@ -7,7 +7,11 @@ import pytest
 
 import twopart as tp
 
-HOSTILE = ["<script>document.title='run'</script>", "<img src=x onerror=\"document.title='run'\">", "$\\frac{$ & co"]
+HOSTILE = [
+    "<script>document.title='run'</script>",
+    "<img src=x onerror=\"document.title='run'\">",
+    "$\\frac{$ & co",
+]
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +32,12 @@ def trial():
 
 
 def experiment():
-    data = tp.datasets.load("nsw").assign(treat=lambda frame: frame["treat"].map(HOSTILE.__getitem__))
-    return tp.experiment(data, outcome="re78", treatment="treat", control=HOSTILE[0], covariates=["age"], seed=1)
+    data = tp.datasets.load("nsw").assign(
+        treat=lambda frame: frame["treat"].map(HOSTILE.__getitem__)
+    )
+    return tp.experiment(
+        data, outcome="re78", treatment="treat", control=HOSTILE[0], covariates=["age"], seed=1
+    )
 
 
 def plain_fit():
@@ -49,8 +57,16 @@ def test_a_report_on_a_phone_and_in_print(browser, make, tmp_path):
     assert page.locator("script, b, img[onerror]").count() == 0 and HOSTILE[1] in text
     assert all(url.startswith("data:") for url in requests[1:])
     assert page.locator("h1 + *").get_attribute("class") == "answer"
-    assert "Methods" in text and f"twopart {tp.__version__}, seed 1" in text and str(tmp_path) not in text
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == page.locator("figure").count() >= 3
+    assert (
+        "Methods" in text
+        and f"twopart {tp.__version__}, seed 1" in text
+        and str(tmp_path) not in text
+    )
+    assert (
+        page.evaluate("[...document.images].filter(image => image.naturalWidth).length")
+        == page.locator("figure").count()
+        >= 3
+    )
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.set_viewport_size({"width": 700, "height": 1000})  # the printable width of A4
     page.emulate_media(media="print")
@@ -60,7 +76,9 @@ def test_a_report_on_a_phone_and_in_print(browser, make, tmp_path):
 @pytest.mark.parametrize("kind", tp.plots.KINDS)
 def test_every_figure_takes_and_returns_axes(kind):
     data = tp.datasets.load("trial").assign(weeds=lambda frame: np.ceil(frame["biomass"] / 20))
-    fit = tp.trial_model(3, outcome="weeds", treatment="treatment", block="block", family="hurdle_poisson").fit(data, seed=1)
+    fit = tp.trial_model(
+        3, outcome="weeds", treatment="treatment", block="block", family="hurdle_poisson"
+    ).fit(data, seed=1)
     figure, ax = plt.subplots()
     assert fit.plot(kind, ax=ax) is ax and ax.has_data() and ax.get_xlabel()
     figure.canvas.draw()

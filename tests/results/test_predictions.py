@@ -29,14 +29,25 @@ def test_an_effect_includes_the_gate():
 
 
 def test_quantities_come_before_summaries():
-    fit = copy.copy(known(tp.Model("y ~ 1", family="hurdle_gamma"), {"x": [1]}, {"level": 0, "zero": 0, "shape": 1}))
-    fit.sample, fit.shape = Draws(fit.parameters, np.array([[[0.0, 2]], [[0, 0]], [[1, 1]]])), (1, 2)
+    fit = copy.copy(
+        known(
+            tp.Model("y ~ 1", family="hurdle_gamma"),
+            {"x": [1]},
+            {"level": 0, "zero": 0, "shape": 1},
+        )
+    )
+    fit.sample, fit.shape = (
+        Draws(fit.parameters, np.array([[[0.0, 2]], [[0, 0]], [[1, 1]]])),
+        (1, 2),
+    )
     assert fit.predict().table["mean"][0] == pytest.approx(2.097264025)
 
 
 def test_the_three_modes_of_groups():
     model = tp.Model("y ~ (1 | p | g)", family="hurdle_gamma")
-    fit = known(model, {"g": ["a"]}, {"level": 1, "zero": -0.5, "shape": 2, "sd": [0.8, 1], "cor": -0.6})
+    fit = known(
+        model, {"g": ["a"]}, {"level": 1, "zero": -0.5, "shape": 2, "sd": [0.8, 1], "cor": -0.6}
+    )
     fit.sample.effects["level|g"][:], fit.sample.effects["zero|g"][:] = 0.4, 1
     assert value(fit.predict()) == pytest.approx([1.531002908])
     assert value(fit.predict(groups="population")) == pytest.approx([2.594809896], rel=1e-7)
@@ -44,7 +55,10 @@ def test_the_three_modes_of_groups():
 
 
 @pytest.mark.parametrize("quantity", ["mean", "median", "p_zero", "mean_positive", tp.exceeds(0.5)])
-@pytest.mark.parametrize("family", ["hurdle_lognormal", "hurdle_poisson", "zero_inflated_negbinomial", "zero_inflated_beta"])
+@pytest.mark.parametrize(
+    "family",
+    ["hurdle_lognormal", "hurdle_poisson", "zero_inflated_negbinomial", "zero_inflated_beta"],
+)
 def test_the_population_is_the_average_of_many_groups(family, quantity):
     model = tp.Model("y ~ x + (1 + x | g)", zero="part(level) + (1 | g)", family=family)
     parameters = {"level": [0.5, 0.3], "zero": [-1, -0.5], "sd": [0.5, 0.3, 0.8], "cor": 0.4}
@@ -76,10 +90,17 @@ def test_slopes_and_the_ratio_of_the_papers_equation_17():
     assert value(fit.effect("x")) == pytest.approx(0.5 * np.exp([0, 0.5, 1]).mean(), rel=1e-5)
     assert value(fit.effect("x", scale="ratio")) == pytest.approx(np.exp(0.5), rel=1e-5)
     model = tp.trial_model(2, outcome="y", treatment="t", block="b")
-    parameters = {"level": [3.69, -0.44], "zero": special.logit([0.11, 0.3]), "sd": 0.86, "sigma": 0.4}
+    parameters = {
+        "level": [3.69, -0.44],
+        "zero": special.logit([0.11, 0.3]),
+        "sd": 0.86,
+        "sigma": 0.4,
+    }
     fit = known(model, {"t": [1, 2], "b": [1, 1]}, parameters)
     levels = fit.marginal("t", "level", groups="population")
-    assert value(levels)[0] == pytest.approx(np.exp(3.69 - 0.44 * special.logit(0.11) + 0.86**2 / 2))
+    assert value(levels)[0] == pytest.approx(
+        np.exp(3.69 - 0.44 * special.logit(0.11) + 0.86**2 / 2)
+    )
     assert value(levels.contrasts("ratio")) == pytest.approx([0.58], abs=0.005)
 
 
@@ -95,12 +116,16 @@ def test_averages_and_tables_agree_with_the_draws(trial):
     expected = [rows.draws[..., data["replicate"] == k].mean(axis=2) for k in range(1, 5)]
     np.testing.assert_allclose(by_replicate.draws, np.stack(expected, axis=2))
     marginal = trial.marginal("treatment")
-    np.testing.assert_allclose(marginal.draws[..., 6], trial.predict(data.assign(treatment=7)).draws.mean(axis=2))
+    np.testing.assert_allclose(
+        marginal.draws[..., 6], trial.predict(data.assign(treatment=7)).draws.mean(axis=2)
+    )
     assert list(marginal.table) == ["treatment", "estimate", "mean", "sd", "lower", "upper"]
     assert marginal.table["treatment"].tolist() == list(range(1, 11))
     points = np.quantile(marginal.draws, [0.5, 0.025, 0.975], axis=(0, 1)).T
     np.testing.assert_allclose(marginal.table[["estimate", "lower", "upper"]], points)
-    assert marginal.prob(above=10, below=50) == pytest.approx(((marginal.draws > 10) & (marginal.draws < 50)).mean(axis=(0, 1)))
+    assert marginal.prob(above=10, below=50) == pytest.approx(
+        ((marginal.draws > 10) & (marginal.draws < 50)).mean(axis=(0, 1))
+    )
 
 
 def test_ties_share_a_rank_and_a_ratio_over_zero_is_undefined(trial):
@@ -130,14 +155,23 @@ def test_category_order():
 @pytest.mark.parametrize("name", FAMILY_NAMES)
 def test_every_quantity_agrees_with_simulation(name):
     family = get_family(name)
-    parameters = dict.fromkeys(family.parts, 0.3) | ({"dispersion": 0.9} if "dispersion" in family.parts else {})
+    parameters = dict.fromkeys(family.parts, 0.3) | (
+        {"dispersion": 0.9} if "dispersion" in family.parts else {}
+    )
     model = tp.Model("y ~ 1", family=name)
     fit = model.fit(model.simulate(pd.DataFrame(index=range(300)), parameters, seed=1), seed=1)
     y = fit.simulate(seed=1)
     assert y.shape == (4, 1000, 300)
-    seen = {"mean": y.mean(), "p_zero": (y == 0).mean(), "p_one": (y == 1).mean(), tp.exceeds(0.6): (y > 0.6).mean()}
+    seen = {
+        "mean": y.mean(),
+        "p_zero": (y == 0).mean(),
+        "p_one": (y == 1).mean(),
+        tp.exceeds(0.6): (y > 0.6).mean(),
+    }
     for quantity, expected in seen.items():
-        assert fit.average(quantity).table["mean"][0] == pytest.approx(expected, rel=0.01, abs=0.003)
+        assert fit.average(quantity).table["mean"][0] == pytest.approx(
+            expected, rel=0.01, abs=0.003
+        )
     high = fit.predict(quantity=tp.quantile(0.9)).draws
     assert (y < high).mean() - 0.003 <= 0.9 <= (y <= high).mean() + 0.003
     middle = fit.predict(quantity="median_positive").draws[y > 0]
@@ -148,7 +182,12 @@ def test_an_untrustworthy_fit_says_so_everywhere(tmp_path):
     with pytest.warns(tp.TwopartWarning, match="cannot be trusted"):
         fit = tp.Model("biomass ~ (1 | block)").fit(tp.datasets.load("trial"), seed=1, draws=20)
     fit.report(tmp_path / "report.html")
-    for text in (fit, fit.average(), fit.average()._repr_html_(), (tmp_path / "report.html").read_text()):
+    for text in (
+        fit,
+        fit.average(),
+        fit.average()._repr_html_(),
+        (tmp_path / "report.html").read_text(),
+    ):
         assert "cannot be trusted" in str(text)
     assert "UNRELIABLE" in str(fit.summary()) and "UNRELIABLE" in str(fit.predict().table)
 
@@ -158,7 +197,9 @@ def test_arviz_reads_a_fit(trial):
 
     exported = trial.to_arviz()
     theirs = arviz.summary(exported, var_names=["sigma"], round_to="none")
-    assert theirs["ess_bulk"].iloc[0] == pytest.approx(trial.summary().loc["sigma", "ess_bulk"], rel=0.01)
+    assert theirs["ess_bulk"].iloc[0] == pytest.approx(
+        trial.summary().loc["sigma", "ess_bulk"], rel=0.01
+    )
     assert exported.log_likelihood["biomass"].shape == (4, 1000, 40)
 
 

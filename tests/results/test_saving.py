@@ -33,7 +33,9 @@ def test_everything_survives(tmp_path):
     fit = model.fit(data, seed=1)
     fit.save(tmp_path / "m.twopart")
     loaded = tp.load(tmp_path / "m.twopart")
-    assert str(loaded) == str(fit) and loaded.summary(effects=True).equals(fit.summary(effects=True))
+    assert str(loaded) == str(fit) and loaded.summary(effects=True).equals(
+        fit.summary(effects=True)
+    )
     assert loaded.effect("genre").table.equals(fit.effect("genre").table)
     new = data[:5].assign(g=99, length=40.0)
     np.testing.assert_array_equal(loaded.predict(new).draws, fit.predict(new).draws)
@@ -43,7 +45,9 @@ def test_a_format_1_file_opens():
     fit = tp.load(FIXTURES / "format-1.twopart")
     stored = json.loads((FIXTURES / "format-1.json").read_text())
     assert list(fit.parameters) == stored["parameters"]
-    assert fit.predict(stored["new"]).table["estimate"].tolist() == pytest.approx(stored["estimates"])
+    assert fit.predict(stored["new"]).table["estimate"].tolist() == pytest.approx(
+        stored["estimates"]
+    )
     assert fit.marginal("genre").table["genre"].tolist() == ["Music", "Education", "Comedy"]
 
 
@@ -51,7 +55,9 @@ def rewritten(path, change):
     with zipfile.ZipFile(FIXTURES / "format-1.twopart") as old, zipfile.ZipFile(path, "w") as new:
         for name in old.namelist():
             content = old.read(name)
-            new.writestr(name, json.dumps(change(json.loads(content))) if name == "fit.json" else content)
+            new.writestr(
+                name, json.dumps(change(json.loads(content))) if name == "fit.json" else content
+            )
     return path
 
 

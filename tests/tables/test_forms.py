@@ -155,11 +155,16 @@ def test_broken_files(tmp_path, name, content, words):
 def test_sheets(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         for year in (2023, 2024):
-            pd.DataFrame({"y": [year, 1.234, "NA"]}).to_excel(book, sheet_name=str(year), index=False)
+            pd.DataFrame({"y": [year, 1.234, "NA"]}).to_excel(
+                book, sheet_name=str(year), index=False
+            )
     with pytest.raises(tp.DataError, match="--sheet"):
         tp.read_table(tmp_path / "t.xlsx", ["y"])
     for sheet in ("2024", 2):
-        assert tp.read_table(tmp_path / "t.xlsx", ["y"], sheet=sheet)["y"].tolist()[:2] == [2024, 1.234]
+        assert tp.read_table(tmp_path / "t.xlsx", ["y"], sheet=sheet)["y"].tolist()[:2] == [
+            2024,
+            1.234,
+        ]
 
 
 def test_a_large_file_keeps_its_line_numbers(tmp_path):

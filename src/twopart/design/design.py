@@ -245,6 +245,12 @@ def learn_design(
         name: role or ("number" if frame[name].dtype.kind in "biuf" else "label")
         for name, role in formulas.roles.items()
     }
-    memory = {"levels": {}, "groups": {}, "transforms": {}, "redundant exposures": [], "roles": kinds}
+    memory = {
+        "levels": {},
+        "groups": {},
+        "transforms": {},
+        "redundant exposures": [],
+        "roles": kinds,
+    }
     design = Design(formulas, weights, memory)
     return Learned(design, frame, design.matrices(frame, learning=True), notes)

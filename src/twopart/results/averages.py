@@ -39,7 +39,9 @@ class Averager:
         self.shares = weights / np.bincount(self.codes, weights)[self.codes]
         self.title = quantity.label.format(fit.outcome)
 
-    def average(self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, shifts: Any = None) -> np.ndarray:
+    def average(
+        self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, shifts: Any = None
+    ) -> np.ndarray:
         """(group, draw)"""
         predictor = self.fit.predictor(frame, self.groups)
         patterns, first = predictor.distinct(codes)
@@ -97,7 +99,12 @@ class Averager:
         return self.estimate(keys, draws.reshape(len(keys), -1), self.title, self.by)
 
     def _at_each(
-        self, variable: str, values: pd.Series, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray
+        self,
+        variable: str,
+        values: pd.Series,
+        frame: pd.DataFrame,
+        codes: np.ndarray,
+        shares: np.ndarray,
     ) -> np.ndarray:
         """(group, value, draw)"""
         count, batch, results = len(self.keys), max(1, 100_000 // len(frame)), []

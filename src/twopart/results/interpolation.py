@@ -65,8 +65,12 @@ def interpolated_marginal(
     if count >= len(values):
         return None
     nodes = chebyshev.chebpts1(count)
-    at_nodes = np.array([averager.average(base, codes, shares, {part: middle + half * x}) for x in nodes])
+    at_nodes = np.array(
+        [averager.average(base, codes, shares, {part: middle + half * x}) for x in nodes]
+    )
     if not (np.isfinite(at_nodes) & (at_nodes > 0)).all():
         return None
     terms = np.tensordot(np.linalg.inv(chebyshev.chebvander(nodes, count - 1)), np.log(at_nodes), 1)
-    return factor * np.exp(chebyshev.chebval((shift - middle) / half, terms[:, :, None], tensor=False))
+    return factor * np.exp(
+        chebyshev.chebval((shift - middle) / half, terms[:, :, None], tensor=False)
+    )

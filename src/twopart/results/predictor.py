@@ -155,7 +155,9 @@ class Predictor:
             range(self.matrices.n_rows)[rows] if isinstance(rows, slice) else rows
         ), self.draws
 
-    def values(self, quantity: Quantity, rows: Rows, shifts: dict[str, Any] | None = None) -> np.ndarray:
+    def values(
+        self, quantity: Quantity, rows: Rows, shifts: dict[str, Any] | None = None
+    ) -> np.ndarray:
         """(row, draw), with `shifts` added to some parts' predictors."""
         predictors = self.predictors(rows, quantity.parts)
         predictors |= {part: predictors[part] + shift for part, shift in (shifts or {}).items()}

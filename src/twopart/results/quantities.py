@@ -20,8 +20,14 @@ class Quantity:
 
     def follows_level(self, family: Family) -> bool:
         """Whether it is proportional to exp(the level's predictor)."""
-        plain = self.parts == ("level",) or (self.label == _LABELS["mean"] and family.gate != "hurdle")
-        return self.scales and family.links["level"].name == "log" and (plain or not family.body.discrete)
+        plain = self.parts == ("level",) or (
+            self.label == _LABELS["mean"] and family.gate != "hurdle"
+        )
+        return (
+            self.scales
+            and family.links["level"].name == "log"
+            and (plain or not family.body.discrete)
+        )
 
     def __repr__(self) -> str:
         return self.label.format("the outcome")
@@ -31,7 +37,9 @@ def quantile(q: float) -> Quantity:
     """The outcome's quantile, zeros included."""
     if not isinstance(q, Real) or not 0 < q < 1:
         raise ModelError(f"A quantile lies strictly between 0 and 1, such as 0.9, and not {q!r}.")
-    return Quantity(f"{100 * q:g}% quantile of {{}}", methodcaller("ppf", q), scales=True, kinked=True)
+    return Quantity(
+        f"{100 * q:g}% quantile of {{}}", methodcaller("ppf", q), scales=True, kinked=True
+    )
 
 
 def exceeds(threshold: float) -> Quantity:
@@ -69,4 +77,6 @@ def resolve(quantity: str | Quantity, family: Family) -> Quantity:
         parts = gates
     elif name.endswith("_positive") and "one" not in gates:
         parts = tuple(part for part in family.parts if part not in gates)
-    return Quantity(_LABELS[name], methodcaller(name), not name.startswith("p_"), parts, "median" in name)
+    return Quantity(
+        _LABELS[name], methodcaller(name), not name.startswith("p_"), parts, "median" in name
+    )
