@@ -12,6 +12,7 @@ from twopart.families.arrays import elementwise
 from twopart.posterior.posterior import separate_posteriors
 from twopart.priors import Beta, Cauchy, Exponential, Gamma, Logistic, Normal, StudentT, Uniform
 from twopart.priors.plan import PriorPlan
+from twopart.sampling.start import retune_safely
 
 
 def posteriors(model, data):
@@ -32,7 +33,9 @@ def random_points(target, count, spread):
 def check_gradients(model, data, spread=0.3):
     for target in posteriors(model, data):
         if target.adjustable:
-            target.retune(random_points(target, 3, spread / 3), caution=0.4)
+            retune_safely(
+                target, random_points(target, 3, spread / 3), random_points(target, 1, spread), 0.4
+            )
         point = random_points(target, 1, spread)
         value, gradient = target.evaluate(point, gradient=True)
         steps = 1e-5 * np.eye(target.stride)[: target.dimension]

@@ -28,8 +28,7 @@ _DEFAULTS = Common()
 def demo(*, common: Common = _DEFAULTS) -> None:
     """Analyse the bundled simulated weed trial.
 
-    Example:
-      twopart demo --report demo.html
+    Example: twopart demo --report demo.html
     """
     path = tp.datasets.path("trial")
     common.check([path])
@@ -68,8 +67,7 @@ def trial(
 ) -> None:
     """Compare the treatments of a trial in blocks.
 
-    Example:
-      twopart trial plots.xlsx --outcome weeds --treatment crop --block site block
+    Example: twopart trial plots.xlsx --outcome weeds --treatment crop --block site block
         --control Tilled --report trial.html
 
     Args:
@@ -137,8 +135,7 @@ def experiment(
 ) -> None:
     """Estimate the effect of each arm of a randomised experiment.
 
-    Example:
-      twopart experiment ab.csv --outcome revenue --treatment arm --control A
+    Example: twopart experiment ab.csv --outcome revenue --treatment arm --control A
         --covariates country tenure --report ab.html
 
     Args:
@@ -209,8 +206,7 @@ def fit(
 ) -> None:
     """Fit any two-part model.
 
-    Example:
-      twopart fit data.csv "count ~ species + (1|site)" --zero mined
+    Example: twopart fit data.csv "count ~ species + (1|site)" --zero mined
         --family zero_inflated_negbinomial --by species --save m.twopart
 
     Args:
@@ -257,8 +253,7 @@ def predict(
 ) -> None:
     """Predict new rows from a saved fit.
 
-    Example:
-      twopart predict m.twopart new.csv --quantity p_zero --output predictions.csv
+    Example: twopart predict m.twopart new.csv --quantity p_zero --output predictions.csv
 
     Args:
         saved: A file that --save wrote.

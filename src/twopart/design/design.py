@@ -175,6 +175,8 @@ class Design:
     @classmethod
     def from_json(cls, formulas: Formulas, weights: str | None, memory: Any) -> "Design":
         def restored(value: Any) -> Any:  # JSON's keys are text, and poly() counts with its own
+            if isinstance(value, list) and np.ndim(value) > 1:
+                return np.array(value)
             if not isinstance(value, dict):
                 return value
             return {int(k) if k.isdigit() else k: restored(v) for k, v in value.items()}

@@ -36,6 +36,7 @@ KERNEL, MIXER, IDENTITY, MODE, ROWS, DATA, SLOTS = range(7)
 # A slot: dense columns and their coefficients; then indexed ones, the last few with values.
 COLUMNS, MATRIX, COEFFICIENTS, INDEXED, PLACES, SCALED, ENTRIES, USED, SLOT_SIZE = range(9)
 FACTOR_SIZE = SLOTS + 3 * SLOT_SIZE
+_LARGEST_LOG = 600.0
 SCRATCH = BUFFER_SIZE + 2 * CHUNK  # comes before the workspaces
 
 
@@ -83,6 +84,8 @@ def _score(factor: Pointer, chunk: int, buffer: Pointer, mode: int) -> float:
         pointer_to(factor[DATA] + chunk * DATA_SIZE * 8, np.float64),
     )
     levels = advance(buffer, BUFFER_SIZE)
+    if factor[SLOTS + SLOT_SIZE + USED] and buffer[CHUNK] > _LARGEST_LOG:
+        return WALL  # under a vague prior, a shape can wander to the largest number there is
     if factor[IDENTITY]:
         for i in range(0, rows, WIDTH):
             if any_lane(load(buffer, i) <= 0.0):
@@ -141,8 +144,6 @@ def log_density(
         for k in range(batch):
             values, point = _values(program, work, k), advance(points, (first + k) * stride)
             results[first + k] = forward(operations, program[LIVE], point, values)
-            if wanted:
-                clear(advance(values, apart), program[VALUES])
         # Each chunk of rows serves the whole batch while it is in the nearest cache.
         for f in range(program[FACTORS]):
             factor = advance(program, HEADER + f * FACTOR_SIZE)

@@ -24,7 +24,8 @@ from twopart.compiled.linear import add_projection, clear, copy, multiply
 FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, EXP, LOG, RSQRT, SOFTPLUS = range(11)
 # An operation is: code, result, padded length, three operands, and a mask for each operand that
 # is all ones for a vector and 0 for a scalar. A matrix's address and size stand in for operands.
-FIELDS = 9
+# Last come the places of the derivatives of the result and of the three operands.
+SLOPES, FIELDS = 9, 13
 ZERO, ONE = -WIDTH, -2 * WIDTH  # constants of every tape
 
 
@@ -95,17 +96,19 @@ def _push(
 def backward(
     operations: Pointer, count: int, values: Pointer, slopes: Pointer, gradient: Pointer
 ) -> None:
+    """Leaves `slopes` all zero again, as it has to be before the next pass."""
     one = advance(values, ONE)
     for k in range(count - 1, -1, -1):
         op = advance(operations, k * FIELDS)
-        code, given, length, at = op[0], advance(slopes, op[1]), op[2], op[3]
+        code, given, length, at = op[0], advance(slopes, op[SLOPES]), op[2], op[3]
+        to = op[SLOPES + 1]
         if code <= SUM:
             if code == SUM:
                 given = advance(values, op[5])
             else:
-                _push(slopes, op[5], op[8], given, one, 0, length)
-            _push(slopes, at, op[6], given, advance(values, op[4]), op[7], length)
-            _push(slopes, op[4], op[7], given, advance(values, at), op[6], length)
+                _push(slopes, op[SLOPES + 3], op[8], given, one, 0, length)
+            _push(slopes, to, op[6], given, advance(values, op[4]), op[7], length)
+            _push(slopes, op[SLOPES + 2], op[7], given, advance(values, at), op[6], length)
         elif code == SCALAR:
             gradient[at] += total(load(given, 0))
         elif code == VECTOR:
@@ -116,11 +119,11 @@ def backward(
                 slopes[places[i]] += given[i]
         elif code == DENSE:
             matrix = pointer_to(op[4], np.float64)
-            add_projection(advance(slopes, at), matrix, length, length, given, op[5])
+            add_projection(advance(slopes, to), matrix, length, length, given, op[5])
         elif code == SPARSE:
             entries, places = pointer_to(op[4], np.float64), pointer_to(op[6], np.int32)
             for i in range(op[5]):
-                slopes[at + places[2 * i + 1]] += entries[i] * given[places[2 * i]]
+                slopes[to + places[2 * i + 1]] += entries[i] * given[places[2 * i]]
         else:
             for i in range(0, length, WIDTH):
                 slope = load(values, op[1] + i)
@@ -130,4 +133,6 @@ def backward(
                     slope = -0.5 * slope * slope * slope
                 elif code == SOFTPLUS:
                     slope = load(values, op[1] + length + i)
-                store(slopes, at + i, load(slopes, at + i) + load(given, i) * slope)
+                store(slopes, to + i, load(slopes, to + i) + load(given, i) * slope)
+        if code != SUM:
+            clear(given, length)

@@ -10,7 +10,7 @@ from twopart.design.matrices import Dense, Indexed
 from twopart.families.rows import CHUNK, CONSTANT, VARYING
 from twopart.posterior import density
 from twopart.posterior.blocks import Block, Rows
-from twopart.posterior.operations import FIELDS, ZERO
+from twopart.posterior.operations import ZERO
 from twopart.posterior.tape import Node, Tape
 
 _BATCH_VALUES = 16_384
@@ -64,6 +64,7 @@ class Program:
             fields += [len(columns), self._address(_chunked(columns, count)), first]
             fields += [len(where), self._address(_chunked(where, count, np.int32))]
             fields += [len(entries), self._address(_chunked(entries, count)), part is not None]
+            self.tape.addressed.append(np.array([first, *(at for _, at in indexed)]))
             self._row_work += count * (1 + 0.2 * len(columns) + 1.5 * len(where))
         self._factors.append(fields)
 
@@ -77,7 +78,7 @@ class Program:
         self._constants = sum(map(len, tape.constants))
         self._size = self._constants + 2 * tape.size + WIDTH
         self._batch = int(np.clip(_BATCH_VALUES // self._size, 1, 32))
-        operations = np.array(tape.operations, dtype=np.int64).reshape(-1, FIELDS)
+        operations = tape.table(self._live)
         header = [self._address(operations), self._live, len(operations), self._constants]
         header += [tape.size, self.stride, self._batch, len(self._factors)]
         self.code = np.array(header + [f for each in self._factors for f in each], dtype=np.int64)

@@ -10,6 +10,7 @@ from twopart.compiled.kernel import aligned_zeros
 from twopart.compiled.lanes import WIDTH, padded
 from twopart.posterior import operations as op
 
+_LONG = 256
 Value: TypeAlias = Any  # a Node, a number or an array
 
 
@@ -74,6 +75,7 @@ class Tape:
         self._constant_size = 0
         self._numbers: dict[float, Node] = {}
         self._kept: list[np.ndarray] = []  # what operations hold the addresses of
+        self.addressed: list[np.ndarray] = []  # places that are read by index
         self.work = 0  # vector operations in one pass, roughly
         self.node(0.0), self.node(1.0)
 
@@ -87,6 +89,34 @@ class Tape:
     def _address(self, array: np.ndarray) -> int:
         self._kept.append(array)
         return array.ctypes.data
+
+    def table(self, live: int) -> np.ndarray:
+        """The operations as the interpreter reads them.
+
+        A long vector's derivative is needed only from its last use back to its making, so such
+        vectors take turns in a few places, which then stay in the cache.
+        """
+        table = np.array(self.operations, dtype=np.int64)
+        table = np.hstack([table, table[:, [1, 3, 4, 5]]])
+        made = {
+            at: length
+            for code, at, length, *_ in self.operations[:live]
+            if length >= _LONG and code != op.SUM
+        }
+        used = np.concatenate([[-1], *self.addressed])
+        turns = {at: n for at, n in made.items() if not ((used >= at) & (used < at + n)).any()}
+        held: dict[int, int] = {}
+        free: dict[int, list[int]] = {length: [] for length in turns.values()}
+        for row in table[:live][::-1] if turns else ():
+            operands = 3 if row[0] <= op.SUM else row[0] >= op.DENSE
+            for field in range(op.SLOPES + (row[0] == op.SUM), op.SLOPES + 1 + operands):
+                if (at := row[field]) in turns:
+                    if at not in held:
+                        held[at] = (free[turns[at]] or [at]).pop()
+                    row[field] = held[at]
+            if row[0] != op.SUM and row[1] in turns:
+                free[turns[row[1]]].append(held[row[1]])
+        return table
 
     def adjustable(self, size: int) -> tuple[Node, np.ndarray]:
         """A constant, and the zeros that hold it, which may be changed between runs."""
@@ -151,6 +181,7 @@ class Tape:
         index[: len(places)] = places
         live = len(places) if len(places) > 1 else WIDTH
         self.work += live // 2
+        self.addressed.append(index)
         return self._emit(op.GATHER, len(places), 0, self._address(index), live)
 
     def _whole(self, result: Node) -> Node:

@@ -1,7 +1,6 @@
 """The law of some rows' outcomes in every draw, a block of rows at a time."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from twopart.design.patterns import distinct_rows
 from twopart.errors import ModelError, choices
 from twopart.families import Distribution, Family
 from twopart.posterior.draws import Draws
+from twopart.results.quadrature import normal_rule
 from twopart.results.quantities import Quantity
 
 Rows = np.ndarray | slice
@@ -185,7 +185,7 @@ class Predictor:
                 yield self._coupled(own, rows)
 
     def _integrated(self, quantity: Quantity, rows: Rows, predictors: dict[str, Any]) -> Any:
-        """The quantity averaged over the normal law of the group effects, by the trapezoid rule."""
+        """The quantity averaged over the normal law of the group effects."""
         loadings = list(self._loadings(rows, list(predictors)))
         parts = [part for part in predictors if quantity.parts is None or part in quantity.parts]
         covariance = {
@@ -207,22 +207,10 @@ class Predictor:
                     for other in parts
                 })  # fmt: skip
         total = 0.0
-        for nodes in product(*map(_normal_rule, axes)):
-            weight, z = np.prod([w for _, w in nodes]), [z for z, _ in nodes]
+        for z, weight in normal_rule(axes, quantity.kinked):
             moved = {
                 p: predictors[p] + sum(a * axis[p] for a, axis in zip(z, axes, strict=True))
                 for p in parts
             }
-            if len(axes) < 2 or weight > 1e-11:
-                total += weight * quantity.of(self._law(predictors | moved))
+            total += weight * quantity.of(self._law(predictors | moved))
         return factor * total
-
-
-def _normal_rule(axis: dict[str, Any]) -> list[tuple[float, float]]:
-    """Nodes close enough for the steepest part, and far enough for a level that grows with them."""
-    steepest = max(float(np.quantile(np.abs(size), 0.95)) for size in axis.values())
-    step = float(np.clip(0.9 / max(steepest, 1e-9), 0.15, 0.8))
-    reach = 5.8 + min(float(np.max(np.abs(axis.get("level", 0)))), 6)
-    z = step * np.arange(-int(reach / step), int(reach / step) + 1)
-    weights = np.exp(-0.5 * z * z)
-    return list(zip(z.tolist(), (weights / weights.sum()).tolist(), strict=True))

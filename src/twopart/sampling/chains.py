@@ -23,9 +23,13 @@ _ROUNDS = [
 ]
 WARMUP = sum(length for length, *_ in _ROUNDS)
 _SEGMENT_VALUES = 2**18
-ACCEPTANCE = 0.8
 
 Keep = Callable[[int, int, np.ndarray, np.ndarray], None]  # chain, first draw, rows, divergences
+
+
+def usual_acceptance(target: Target) -> float:
+    """In many dimensions, longer steps that are accepted less often go further for their cost."""
+    return 0.7 if target.dimension > 1000 else 0.8
 
 
 class _Chain:

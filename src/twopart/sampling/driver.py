@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from twopart.sampling import nuts
-from twopart.sampling.chains import ACCEPTANCE, Chains
+from twopart.sampling.chains import Chains, usual_acceptance
 from twopart.sampling.independence import sample_independently
 from twopart.sampling.mixing import ESS_LIMIT, RHAT_LIMIT, bulk_ess_and_rhat, effect_rhat_limit
 from twopart.sampling.start import find_start
@@ -96,7 +96,7 @@ def draw_sample(
         Chains(target, start, seed, chains),
         Sample.empty("nuts", target, chains, draws),
     )
-    walkers.warm_up(ACCEPTANCE, 1, advanced)
+    walkers.warm_up(usual_acceptance(target), 1, advanced)
     _extend(walkers, sample, 0, 1, advanced)
     allowed = 3 * sample.gradients + _EXTRA_SECONDS / target.seconds
     thinning, careful = 1, False
@@ -107,7 +107,9 @@ def draw_sample(
         if not careful and (sample.divergent.any() or thinning >= 4):
             careful = True
             walkers.warm_up(
-                _CAREFUL_ACCEPTANCE if sample.divergent.any() else ACCEPTANCE, 4, advanced
+                _CAREFUL_ACCEPTANCE if sample.divergent.any() else usual_acceptance(target),
+                4,
+                advanced,
             )
             _extend(walkers, sample, 0, thinning, advanced)
         elif sample.divergent.any() and sample.mixed():

@@ -198,7 +198,10 @@ def experiment(
         )
 
     means, taking_part = corrected(np.arange(len(arm)))
-    warnings = [*filter(None, [allocation_warning(allocation, arms, sizes)]), *prior_conflicts(fit)]
+    warnings = [
+        *filter(None, [allocation_warning(allocation, arms, sizes)]),
+        *(prior_conflicts(fit) if priors else ()),
+    ]
     events = np.array([units.count((arm == k) & (cells.y > 0)) for k in range(len(arms))])
     if events.min() < 10 and cluster is None:
         warnings.append(

@@ -51,7 +51,7 @@ def _overview(nw: Any, frame: Any, numbers: list[str]) -> pd.Series:
             getattr(nw.col(name), how)().alias(f"{name} {how}")
             for how in ("min", "max", "mean", "std")
         ]
-    return _collected(frame.select(*wanted)).iloc[0]
+    return _collected(frame.select(*wanted)).iloc[0].astype(float)
 
 
 def _family(overview: pd.Series, given: str | None, outcome: str) -> str:
