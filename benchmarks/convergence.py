@@ -25,9 +25,10 @@ def study(priors: str | None, trials: int) -> pd.DataFrame:
             checked = model.fit(data, seed=trial).diagnostics
             seconds = time.perf_counter() - start
             clean = not checked.divergences and checked.max_rhat < 1.01 and checked.min_ess > 400
-            rows.append({"trial": trial, "model": k, "body": body, "clean": clean, "seconds": seconds,
-                         "divergences": checked.divergences, "ess": checked.min_ess, "rhat": checked.max_rhat})  # fmt: skip
-    return pd.DataFrame(rows)
+            figures = checked.divergences, checked.min_ess, checked.max_rhat
+            rows.append((trial, k, body, clean, seconds, *figures))
+    names = ["trial", "model", "body", "clean", "seconds", "divergences", "ess", "rhat"]
+    return pd.DataFrame(rows, columns=names)
 
 
 if __name__ == "__main__":

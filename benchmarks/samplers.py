@@ -52,6 +52,4 @@ def compare(workloads: list[Workload]) -> None:
         print(f"| {workload.name} | {' | '.join(cells)} |", flush=True)
     for peer, ratios in trials.items():
         if ratios:
-            print(
-                f"\nTrial models against {peer}: geometric mean {np.exp(np.mean(np.log(ratios))):.0f}×"
-            )
+            print(f"\nTrials against {peer}: geometric mean {np.exp(np.mean(np.log(ratios))):.0f}×")

@@ -11,7 +11,6 @@ import time
 import numpy as np
 
 import twopart as tp
-from benchmarks.measure import CORES
 from benchmarks.peers import jags_peer
 from benchmarks.problems import Trial
 from benchmarks.race import DRAWS, run_twopart
@@ -45,7 +44,8 @@ from range(10000000))) to '{}' ''')
 """
 _WAREHOUSE = """
 import duckdb, twopart as tp
-print(tp.experiment(duckdb.read_parquet('{}'), outcome="y", treatment="arm", covariates=["x", "country"]))
+rows = duckdb.read_parquet('{}')
+print(tp.experiment(rows, outcome="y", treatment="arm", covariates=["x", "country"]))
 """
 
 
@@ -99,7 +99,7 @@ def experiment() -> str:
 
 
 def study() -> str:
-    """JAGS is run on three trials from each truth, and its time scaled to our ESS and 1,600 fits."""
+    """JAGS fits three trials from each truth. Its time is scaled to our ESS and to 1,600 fits."""
     design = tp.datasets.load("trial")
     models = {k: Trial(design, k).model() for k in range(4)}
     true = {k: (models[k], PAPER_TRUTHS[k]) for k in range(4)}
@@ -116,7 +116,7 @@ def study() -> str:
                 iterations = jags_peer.WARMUP + 5 * DRAWS * run_twopart(problem, seed).ess / run.ess
                 needed.append(run.seconds * iterations / (jags_peer.WARMUP + 5 * DRAWS))
     theirs = 1600 * np.mean(needed)
-    return f"{ours:.0f} s against {theirs:,.0f} s for JAGS on {CORES} cores: 1/{theirs / ours:.0f} (aim: 1/5)"
+    return f"{ours:.0f} s against {theirs:,.0f} s for JAGS: 1/{theirs / ours:.0f} (aim: 1/5)"
 
 
 JOBS = {

@@ -72,7 +72,8 @@ def _regression(problem: Regression) -> tuple[list[str], dict[str, Any], dict[st
         if effect.paired:
             pair += 1
             lines.append(f"cor[{pair}] ~ dunif(-1, 1)")
-            law = f"cor[{pair}] * scale[{k}] / scale[{k - 1}] * u{k - 1}[s], scale[{k}]^-2 / (1 - cor[{pair}]^2)"
+            law = f"cor[{pair}] * scale[{k}] / scale[{k - 1}] * u{k - 1}[s], "
+            law += f"scale[{k}]^-2 / (1 - cor[{pair}]^2)"
         lines.append(f"scale[{k}] ~ dnorm(0, 0.25) T(0, )")
         lines.append(f"for (s in 1:{data[f'g{k}'].max()}) {{ u{k}[s] ~ dnorm({law}) }}")
         sums["level" if effect.part == "level" else "gate"] += (
@@ -83,8 +84,10 @@ def _regression(problem: Regression) -> tuple[list[str], dict[str, Any], dict[st
     body = {
         "hurdle_lognormal": f"dnorm({level}, dispersion^-2)",
         "hurdle_gamma": f"dgamma(dispersion, dispersion / exp({level}))",
-        "zero_inflated_negbinomial": f"dnegbin(dispersion / (dispersion + (1 - spike[i]) * exp({level})), dispersion)",
-        "zero_one_inflated_beta": f"dbeta(dispersion * ilogit({level}), dispersion * (1 - ilogit({level})))",
+        "zero_inflated_negbinomial": "dnegbin(dispersion / "
+        f"(dispersion + (1 - spike[i]) * exp({level})), dispersion)",
+        "zero_one_inflated_beta": f"dbeta(dispersion * ilogit({level}), "
+        f"dispersion * (1 - ilogit({level})))",
     }[problem.family]
     if problem.family == "hurdle_lognormal":
         data["y"] = np.log(problem.y[:inside])

@@ -101,7 +101,9 @@ class Problem:
                 draw_sample(posterior, own, chains, draws, advanced, independence)
                 for posterior, own in zip(posteriors, seeds, strict=True)
             ]
-        values, effects, mixing = {}, {}, {}
+        values: dict[str, np.ndarray] = {}
+        effects: dict[str, np.ndarray] = {}
+        mixing: dict[str, np.ndarray] = {}
         for posterior, each in zip(posteriors, samples, strict=True):
             values |= dict(zip(posterior.names, each.values[0], strict=True))
             effects |= posterior.split_effects(each.values[1])

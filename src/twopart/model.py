@@ -77,7 +77,8 @@ class Model:
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Model":
         priors = {key: Prior.from_json(prior) for key, prior in stored["priors"].items()}
-        return Model(**(stored | {"priors": priors}))
+        arguments: dict[str, Any] = {**stored, "priors": priors}
+        return Model(**arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.from_json, (self.to_json(),)

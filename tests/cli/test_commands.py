@@ -94,7 +94,8 @@ def test_no_output_replaces_an_input(run, tmp_path):
 
 @pytest.mark.parametrize("command", [[], ["demo"], ["trial"], ["experiment"], ["fit"], ["predict"]])
 def test_help_has_examples_and_loads_nothing_heavy(command):
-    code = f"import sys, twopart.cli as c; c.main({[*command, '--help']}); assert not {{'numpy', 'pandas'}} & set(sys.modules)"
+    code = f"import sys, twopart.cli as c; c.main({[*command, '--help']}); "
+    code += "assert not {'numpy', 'pandas'} & set(sys.modules)"
     assert (
         "Example"
         in subprocess.run(

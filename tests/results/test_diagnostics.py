@@ -5,8 +5,7 @@ from scipy.signal import lfilter
 
 from twopart.posterior.draws import Draws, SamplerRecord
 from twopart.results.diagnostics import diagnose
-from twopart.sampling.mixing import bulk_ess_and_rhat, effect_rhat_limit
-from twopart.sampling.mixing import tail_ess
+from twopart.sampling.mixing import bulk_ess_and_rhat, effect_rhat_limit, tail_ess
 
 
 def awkward_chains(chains, draws):

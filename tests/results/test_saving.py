@@ -16,7 +16,8 @@ FIXTURES = Path(__file__).parent / "fixtures"
 def test_transforms_survive_in_a_new_process(tmp_path):
     fit = tp.Model("y ~ scale(x)").fit({"x": [2, 4, 6, 8], "y": [0, 1.5, 2.5, 4]}, seed=1)
     fit.save(tmp_path / "m.twopart")
-    code = "import numpy, twopart; numpy.save('new', twopart.load('m.twopart').predict({'x': [10]}).draws)"
+    code = "import numpy, twopart; fit = twopart.load('m.twopart'); "
+    code += "numpy.save('new', fit.predict({'x': [10]}).draws)"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "new.npy"), fit.predict({"x": [10]}).draws)
     scaled = (10 - 5) / np.std([2, 4, 6, 8], ddof=1)

@@ -96,7 +96,7 @@ def loo(fit: Fit, refit: bool | int | str = True, n_jobs: int | None = None) -> 
     if not isinstance(fit, Fit) or fit.record is None:
         raise ModelError("Leave-one-out needs a fit to data.")
     patterns, rows, (lpd, elpd, shapes) = _importance_sample(fit)
-    limit = min(0.7, 1 - 1 / np.log10(max(np.prod(fit.shape), 100)))
+    limit = min(0.7, 1 - 1 / np.log10(max(int(np.prod(fit.shape)), 100)))
     high = np.flatnonzero(shapes > limit)
     chosen: Any = high[np.argsort(-shapes[high])]
     if refit == "all":

@@ -25,12 +25,10 @@ def _paper_priors(k: int, family: Family, gate: str, groupings: list[str]) -> di
     if family.body.dispersion_name:
         priors[family.body.dispersion_name] = vague
     falling = Normal(0.01, 10**0.5, upper=0)
-    priors |= [
-        {},
-        {},
-        {gate: Beta(1, 1), f"level[part({gate})]": falling},
-        {f"{gate}[part(level)]": falling},
-    ][k]
+    if k == 2:
+        priors |= {gate: Beta(1, 1), f"level[part({gate})]": falling}
+    elif k == 3:
+        priors[f"{gate}[part(level)]"] = falling
     for name in groupings:
         if k == 0:
             priors |= {f"var(level|{name})": vague, f"var({gate}|{name})": vague}

@@ -87,5 +87,5 @@ def smooth_test(uniform: np.ndarray, orders: range, codes: np.ndarray | None = N
         statistic += (
             (_group_sums(codes, scores) ** 2 / np.maximum(sizes, 1)[:, None]).sum(axis=0).mean()
         )
-    freedom = len(orders) * np.count_nonzero(sizes)
+    freedom = len(orders) * int(np.count_nonzero(sizes))
     return _chi_square(statistic, freedom, 2 * freedom)

@@ -1,7 +1,7 @@
 """The commands. Each imports the library only when it runs, so that help comes up at once."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -32,7 +32,7 @@ def demo(*, common: Common = _DEFAULTS) -> None:
     """
     path = tp.datasets.path("trial")
     common.check([path])
-    columns = {"outcome": "biomass", "treatment": "treatment", "block": "block"}
+    columns: dict[str, Any] = {"outcome": "biomass", "treatment": "treatment", "block": "block"}
     seed = 1 if common.seed is None else common.seed
     result = tp.analyse_trial(path, **columns, replicate="replicate", model=2, control=1, seed=seed)
 

@@ -65,7 +65,7 @@ def parse_priors(given: list[str] | None) -> dict[str, Any]:
         ):
             raise ModelError(f"There is no prior {name}. {choices(name, known, 20)}")
         return getattr(priors, name)(
-            *map(law, node.args), **{k.arg: law(k.value) for k in node.keywords}
+            *map(law, node.args), **{str(k.arg): law(k.value) for k in node.keywords}
         )
 
     example, parsed = "'level[x]=Normal(0, 1)'", {}

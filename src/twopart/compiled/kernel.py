@@ -111,7 +111,7 @@ class Kernel:
 
     @cached_property
     def _entry(self) -> Any:
-        plain = {DOUBLE: ctypes.c_double, INTEGER: ctypes.c_int64, types.void: None}
+        plain: dict[Any, Any] = {DOUBLE: ctypes.c_double, INTEGER: ctypes.c_int64, types.void: None}
         kinds = (self._signature.return_type, *self._signature.args)
         prototype = ctypes.CFUNCTYPE(*(plain.get(kind, ctypes.c_void_p) for kind in kinds))
         return prototype(self.address)

@@ -113,9 +113,9 @@ def expression(text: str) -> Expression:
     for node in ast.walk(tree):
         if isinstance(node, ast.Name):
             node.id = names.get(node.id, node.id)
-        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "Q" and node.args:
-            if isinstance(node.args[0], ast.Constant):
-                node.func, node.args = ast.Name("I"), [ast.Name(str(node.args[0].value))]
+        match node:
+            case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]):
+                node.func, node.args = ast.Name("I"), [ast.Name(name)]
     return Expression(text, tree)
 
 
@@ -198,7 +198,7 @@ def _evaluate(node: ast.AST, columns: Mapping[str, pd.Series], state: dict[str, 
     arguments = [value(each) for each in node.args]
     named = {str(keyword.arg): value(keyword.value) for keyword in node.keywords}
     if name in _LEARNING:
-        sizes = [*arguments[1:2], named.get("df"), named.get("degree")]
+        sizes: list[Any] = [*arguments[1:2], named.get("df"), named.get("degree")]
         if name in _LEARNING[3:] and any(
             np.size(n) == 1 and (n or 0) > limits.BASIS_COLUMNS for n in sizes
         ):

@@ -132,7 +132,8 @@ def _parse(text: str) -> PartFormula:
             raise FormulaError(f"In {text!r}, a group term must stand alone, like + (1 | group).")
         elif piece:
             fixed += f" {sign} {piece}"
-    terms, offsets, couplings = [], [], []
+    terms, offsets = [], []
+    couplings: list[tuple[str, str | None, Term]] = []
     for term in _terms(fixed.removeprefix(" + ") or "1"):
         sources = [source for factor in term if (source := _source(factor))]
         if len(term) == 1 and (inside := term[0].argument_of("offset")):
@@ -177,10 +178,10 @@ class Formulas:
     """`others` gives every other part of the family its formula, or None for the default."""
 
     def __init__(self, formula: str, others: Mapping[str, str | None], *, hurdle: bool) -> None:
-        for text in (formula, *(text for text in others.values() if text is not None)):
-            if not isinstance(text, str):
-                raise FormulaError(f'A formula is text, such as "y ~ x", and not {text!r}.')
-            if len(text) > limits.FORMULA_CHARACTERS:
+        for each in (formula, *(text for text in others.values() if text is not None)):
+            if not isinstance(each, str):
+                raise FormulaError(f'A formula is text, such as "y ~ x", and not {each!r}.')
+            if len(each) > limits.FORMULA_CHARACTERS:
                 raise LimitError(f"A formula may have {limits.FORMULA_CHARACTERS:,} characters.")
         sides = _split(formula, "~")
         if len(sides) != 3 or not sides[0] or not sides[2]:

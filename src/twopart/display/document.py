@@ -43,7 +43,7 @@ def _table_html(table: pd.DataFrame) -> str:
         for k, tag in enumerate(["th", *["td"] * len(table)])
     ]
     body = "".join(f"<tr>{row}</tr>" for row in rows[1:])
-    return f'<div class="scroll"><table><thead><tr>{rows[0]}</tr></thead><tbody>{body}</tbody></table></div>'
+    return f'<div class="scroll"><table><thead><tr>{rows[0]}</tr></thead>{body}</table></div>'
 
 
 def _figure_html(draw: Callable[[], Any], caption: str) -> str:
@@ -58,7 +58,8 @@ def _figure_html(draw: Callable[[], Any], caption: str) -> str:
         with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "twopart"}):
             np.ravel(draw())[0].figure.savefig(image, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
-    return f'<figure><img src="{source}" alt="{escape(caption)}"><figcaption>{escape(caption)}</figcaption></figure>'
+    said = escape(caption)
+    return f'<figure><img src="{source}" alt="{said}"><figcaption>{said}</figcaption></figure>'
 
 
 @dataclass

@@ -33,24 +33,27 @@ def _answer(result: "Experiment", k: int) -> str:
         if row["upper"] < 0
         else "makes no clear difference to"
     )
+    middle, lower, upper = (number(row[key]) for key in ("estimate", "lower", "upper"))
     said = (
-        f"Against {setup.name(setup.arms[0])}, {setup.name(setup.arms[k + 1])} {verdict} the mean of "
-        f"{setup.outcome}: the effect is {number(row['estimate'])} (95% interval {number(row['lower'])} "
-        f"to {number(row['upper'])}), a lift of {with_interval(result.lift.table, percent)[k]}. The "
-        f"probability that the effect is positive is {probability(result.ate.prob(above=0)[k])}"
+        f"Against {setup.name(setup.arms[0])}, {setup.name(setup.arms[k + 1])} {verdict} the mean "
+        f"of {setup.outcome}: the effect is {middle} (95% interval {lower} to {upper}), a lift of "
+        f"{with_interval(result.lift.table, percent)[k]}. The probability that the effect is "
+        f"positive is {probability(result.ate.prob(above=0)[k])}"
     )
     if setup.threshold is not None:
-        said += f", and that it exceeds {setup.threshold:g}, {probability(result.ate.prob(above=setup.threshold)[k])}"
+        chance = probability(result.ate.prob(above=setup.threshold)[k])
+        said += f", and that it exceeds {setup.threshold:g}, {chance}"
     if (result.fit.y == 0).any():
-        said += f". The chance of a zero changes by {with_interval(result.p_zero_effect.table, _points)[k]} percentage points"
+        change = with_interval(result.p_zero_effect.table, _points)[k]
+        said += f". The chance of a zero changes by {change} percentage points"
     return f"{said}."
 
 
 def _disagreements(result: "Experiment") -> list[str]:
     return [
-        f"For {result.setup.name(arm)}, the model's own effect, {own}, disagrees with the corrected "
-        "one. The headline is the corrected effect, which does not depend on the model being "
-        "right; treat whatever rests on the model with care."
+        f"For {result.setup.name(arm)}, the model's own effect, {own}, disagrees with the "
+        "corrected one. The headline is the corrected effect, which does not depend on the model "
+        "being right; treat whatever rests on the model with care."
         for arm, own, differs in zip(
             result.setup.arms[1:],
             with_interval(result.model_ate.table),

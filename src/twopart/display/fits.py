@@ -75,12 +75,13 @@ def check_section(document: Document, fit: Fit) -> None:
     document.figure("Traces of the parameters that mixed most slowly.", plotted("traces", fit))
 
 
-def methods_section(document: Document, fit: Fit, before: str = "", after: str = "") -> None:
+def methods_section(document: Document, fit: Fit, after: str = "") -> None:
     assert fit.record
-    checked, family = fit.diagnostics, fit.family
+    checked, family, texts = fit.diagnostics, fit.family, fit.model.formulas.texts
+    name = family.name.replace("_", " ").replace("negbinomial", "negative binomial")
     parts = "; ".join(
-        f"the {family.meaning(part)} had the {link.name} link and the terms {fit.model.formulas.texts[part]}"
-        if fit.model.formulas.texts[part] != "1"
+        f"the {family.meaning(part)} had the {link.name} link and the terms {texts[part]}"
+        if texts[part] != "1"
         else f"the {family.meaning(part)} was constant"
         for part, link in family.links.items()
     )
@@ -90,8 +91,8 @@ def methods_section(document: Document, fit: Fit, before: str = "", after: str =
     samplers = " and ".join(_SAMPLERS[name] for name in sorted(set(fit.record.methods)))
     document.heading("Methods")
     document.say(
-        f"{before}We fitted a Bayesian {family.name.replace('_', ' ').replace('negbinomial', 'negative binomial')} model to {fit.outcome} "
-        f"({round(fit.weights.sum()):,} observations) with twopart {__version__}. In it, {parts}. Priors were "
+        f"We fitted a Bayesian {name} model to {fit.outcome} ({round(fit.weights.sum()):,} "
+        f"observations) with twopart {__version__}. In it, {parts}. Priors were "
         f"{priors}. We kept {fit.shape[1]:,} draws from each of {fit.shape[0]} chains of "
         f"{samplers} (largest R-hat {checked.max_rhat:.3f}, smallest bulk effective sample size "
         f"{checked.min_ess:,.0f}, {checked.divergences} divergent transitions). Every quantity was "

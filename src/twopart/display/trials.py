@@ -25,10 +25,11 @@ def _answer(trial: "Trial") -> list[str]:
     ranks, outcome = trial.ranks, trial.fit.outcome
     names, first = key_columns(trial.overall).iloc[:, 0], np.flatnonzero(ranks["rank"] == 1)
     top = first[0]
-    lead = f"{trial.treatment} {', '.join(names[first])} {'has' if len(first) == 1 else 'tie for'}"
+    lead = f"{trial.treatment[:1].upper()}{trial.treatment[1:]} {', '.join(names[first])} {'has' if len(first) == 1 else 'tie for'}"
     said = f"{lead} the {trial.best} {trial.quantity} of {outcome}: {with_interval(ranks)[top]}."
     if len(first) == 1:
-        said += f" The probability that it is truly the {trial.best} is {probability(ranks['p_best'][top])}"
+        sure = probability(ranks["p_best"][top])
+        said += f" The probability that it is truly the {trial.best} is {sure}"
         rivals = ranks["p_best"].drop(top).nlargest(3)
         rivals = [
             f"{names[k]} ({probability(chance)})" for k, chance in rivals.items() if chance > 0.1
@@ -132,7 +133,7 @@ def trial_document(trial: "Trial", full: bool) -> Document:
     """A report leads with the answer; the terminal opens with the data and ends with the answer."""
     fit = trial.fit
     document = Document(
-        f"{fit.outcome} by {trial.treatment}: {fit.n_rows:,} plots, {(fit.y == 0).sum():,} with a zero"
+        f"{fit.outcome} by {trial.treatment}: {fit.n_rows:,} plots, {(fit.y == 0).sum():,} zeros"
     )
     describe_fit(document, fit)
     answer = _answer(trial)
@@ -164,6 +165,7 @@ def trial_document(trial: "Trial", full: bool) -> Document:
         document,
         fit,
         after=f"The structure is Model {trial.structure} of Rodrigues-Motta and Forkman "
-        f"(doi:10.1007/s13253-021-00467-x).{chosen} A treatment's figures are averages over {where}.",
+        f"(doi:10.1007/s13253-021-00467-x).{chosen} A treatment's figures are averages "
+        f"over {where}.",
     )
     return document

@@ -80,7 +80,7 @@ class Distribution:
         return self._gate.passed * self._counts.p_positive if self._counts else self._gate.passed
 
     @cached_property
-    def _positive_shares(self) -> tuple[Array, Array]:
+    def _positive_shares(self) -> tuple[Array, ...]:
         """The body's share of the positive outcomes, and the share of the gate's ones."""
         if not self._gate.gives_ones:
             return 1.0, 0.0

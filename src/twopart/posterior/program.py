@@ -20,7 +20,7 @@ def _chunked(columns: list[np.ndarray], rows: int, dtype: type = np.float64) -> 
     """(chunk, column, row). The last row fills up the last chunk, so that padding stays finite."""
     whole, chunks = rows // CHUNK, -(-rows // CHUNK)
     size = chunks * len(columns) * CHUNK
-    out = aligned_zeros(size).view(dtype)[:size].reshape(chunks, len(columns), CHUNK)
+    out: np.ndarray = aligned_zeros(size).view(dtype)[:size].reshape(chunks, len(columns), CHUNK)
     for k, column in enumerate(columns):
         out[:whole, k] = column[: whole * CHUNK].reshape(whole, CHUNK)
         out[whole:, k] = column[-1]

@@ -37,7 +37,7 @@ class Prior:
     def from_json(stored: dict[str, Any]) -> "Prior":
         laws = {law.__name__: law for law in (*ScalarPrior.__subclasses__(), LKJ, Regression)}
         given = {k: Prior.from_json(v) if isinstance(v, dict) else v for k, v in stored.items()}
-        return laws[given.pop("law")](**given)
+        return laws[str(given.pop("law"))](**given)
 
 
 @dataclass(frozen=True, repr=False)

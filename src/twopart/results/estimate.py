@@ -79,7 +79,7 @@ class Estimate:
 
     def _gathered(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         blocks = map_blocks(
-            lambda rows: function(self._rows(rows)), len(self), np.prod(self._shape)
+            lambda rows: function(self._rows(rows)), len(self), int(np.prod(self._shape))
         )
         return np.concatenate([*blocks] or [function(np.empty((0, np.prod(self._shape))))])
 

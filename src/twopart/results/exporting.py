@@ -28,7 +28,7 @@ def to_arviz(fit: "Fit", log_likelihood: bool) -> Any:
         grouping = fit.grouping_of(name)
         levels[safe(f"{grouping}_level")] = fit.design.memory["groups"][grouping]
         posterior[safe(name)] = (*dims, safe(f"{grouping}_level")), np.moveaxis(values, 0, -1)
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": xr.Dataset(posterior, coords | levels),
         "observed_data": xr.Dataset({safe(fit.outcome): ("row", fit.y)}),
     }

@@ -315,7 +315,8 @@ class Fit:
 
     def _sections(self) -> list[str | pd.DataFrame]:
         summary = self.brief_summary()
-        size = f"{self.n_rows:,} rows; {self.shape[0]} chains of {self.shape[1]:,} draws; seed {self.seed}"
+        chains, draws = self.shape
+        size = f"{self.n_rows:,} rows; {chains} chains of {draws:,} draws; seed {self.seed}"
         verdict = str(self.diagnostics) if self.record else "These are draws from the prior."
         return [
             f"{self.model.heading()}\n{size}",

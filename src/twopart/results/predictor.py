@@ -197,15 +197,13 @@ class Predictor:
             parts.remove("level")
             factor = np.exp(0.5 * covariance["level", "level"])
             predictors = predictors | {p: predictors[p] + covariance[p, "level"] for p in parts}
-        axes = []
+        axes: list[dict[str, Any]] = []
         for part in parts:
             own = covariance[part, part] - sum(axis[part] ** 2 for axis in axes)
             if np.max(own) > 1e-9 * np.max(covariance[part, part]):
                 size = np.sqrt(np.maximum(own, 1e-300))
-                axes.append({
-                    other: (covariance[other, part] - sum(axis[other] * axis[part] for axis in axes)) / size
-                    for other in parts
-                })  # fmt: skip
+                shared = {p: sum(axis[p] * axis[part] for axis in axes) for p in parts}
+                axes.append({p: (covariance[p, part] - shared[p]) / size for p in parts})
         total = 0.0
         for z, weight in normal_rule(axes, quantity.kinked):
             moved = {

@@ -46,7 +46,7 @@ class _Chain:
         settings[nuts.DENSITY], settings[nuts.CODE] = target.kernel.address, target.code.ctypes.data
         settings[nuts.STRIDE], settings[nuts.DENSE] = target.stride, padded(target.dense)
         settings[nuts.MIRROR] = 0 if target.mirror is None else target.mirror.ctypes.data
-        settings[nuts.UNIFORM] = ctypes.cast(interface.next_double, ctypes.c_void_p).value
+        settings[nuts.UNIFORM] = ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0
         settings[nuts.GENERATOR], settings[nuts.STOP] = interface.state_address, stop.ctypes.data
         settings[nuts.DEPTH], settings[nuts.SUMS] = depth, -(-self._sums.ctypes.data // 64) * 64
 

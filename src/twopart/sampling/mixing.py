@@ -50,12 +50,12 @@ def _fold(ordered: Pointer, places: Pointer, count: int, distances: Pointer, to:
     low, high, left, right = 0, count - 1, count // 2 - 1, count // 2
     for k in range(count // 2):
         below, above = median - ordered[low], ordered[high] - median
-        lower = np.int64(below > above)
+        lower = int(below > above)
         distances[count - 1 - k] = max(below, above)
         to[count - 1 - k] = places[high + lower * (low - high)]
         low, high = low + lower, high - 1 + lower
         below, above = median - ordered[left], ordered[right] - median
-        lower = np.int64(below <= above)
+        lower = int(below <= above)
         distances[k] = min(below, above)
         to[k] = places[right + lower * (left - right)]
         left, right = left - lower, right + 1 - lower

@@ -97,7 +97,8 @@ class TextColumn:
             flags = _mask(truth)
             if not truth.null_count:
                 return flags.astype(bool)
-            return np.where(np.isnan(flags), None, flags == 1) if role == "label" else flags
+            kept = np.array([False, True, None])[np.nan_to_num(flags, nan=2).astype(int)]
+            return kept if role == "label" else flags
         if role == "label":
             return self._labels()
         stray = ~self._numeric & ~self._missing

@@ -13,7 +13,7 @@ from twopart.errors import DataError, ModelError, choices
 
 def label(value: Any) -> str:
     """A category's text. 2, 2.0 and "2" are one category, however a file stored it."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e17:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e17:
         return str(int(value))
     return str(value)
 

@@ -44,7 +44,11 @@ def printable(text: str) -> str:
 def _cell(value: Any, exact: bool) -> str:
     if isinstance(value, bool | np.bool_) and not exact:
         return "yes" if value else "no"
-    return number(value) if isinstance(value, float | np.floating) and not exact else label(value)
+    return (
+        number(float(value))
+        if isinstance(value, float | np.floating) and not exact
+        else label(value)
+    )
 
 
 def text_columns(table: pd.DataFrame, exact: Collection[str] = ()) -> list[tuple[list[str], bool]]:

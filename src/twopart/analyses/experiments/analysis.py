@@ -68,7 +68,7 @@ def _model(
             and cells.frame[setup.treatment].dtype == "category"
         )
         keys = [f"{key[:-1]}[T.{label(each)}]]" for each in setup.arms[1:]] if whole else [key]
-        given = dict.fromkeys(keys, prior) | given if whole else given | {key: prior}
+        given |= {each: prior for each in keys if not whole or each not in given}
     if family.body.dispersion_name and dispersion is None:
         y = cells.frame[setup.outcome].to_numpy(float)
         inside = (y > 0) & (y < family.body.upper)
@@ -85,7 +85,7 @@ def _model(
 
 
 def _point_predictions(fit: Fit, setup: Setup) -> np.ndarray:
-    """The mean and the chance of a positive outcome, (quantity, row, arm), with no group's effect."""
+    """The mean and the chance of a positive outcome in a typical group: (quantity, row, arm)."""
     point = fit.at_median()
     laws = [
         point.predictor(setup.assigned(fit.data, each), "typical").law(slice(None))

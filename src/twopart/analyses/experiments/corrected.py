@@ -74,7 +74,9 @@ def _regress(units: Units, response: Response, arm: int) -> _Regression:
     scatter = (
         0.0 if units.cluster is not None else float(units.weights @ (reach**2 * response.variance))
     )
-    influence = own / (1 - np.minimum(leverage, 0.75)) + shared
+    # Few clusters also get heavy tails below, and the full allowance would count that twice.
+    power = 1.0 if units.cluster is None else 0.5
+    influence = own / (1 - np.minimum(leverage, 0.75)) ** power + shared
     return _Regression(rows, columns, y, mean, influence, scatter)
 
 

@@ -16,10 +16,10 @@ _SWEEPS = 15
 
 
 def as_lift_prior(given: Any) -> ScalarPrior | None:
-    """A prior, or the range that holds the lift with 95% probability, or that range's half-width."""
+    """A prior, the range that holds the lift with 95% probability, or that range's half-width."""
     if given is None or isinstance(given, ScalarPrior):
         return given
-    ends = (-given, given) if isinstance(given, Real) else given
+    ends: Any = (-given, given) if isinstance(given, Real) else given
     if not (
         isinstance(ends, tuple | list)
         and len(ends) == 2

@@ -87,7 +87,8 @@ def power(
         or not 0 < level < 1
     ):
         raise ModelError(
-            "lift is a proportion above -1, level is a probability, and p_zero_effect must leave one."
+            "lift must be above -1 and level between 0 and 1, and the chance of a zero must stay "
+            "from 0 to under 1 after p_zero_effect."
         )
     if sizes is None:
         relative = left * (np.mean(amounts**2) / amounts.mean() ** 2 / share - 1)

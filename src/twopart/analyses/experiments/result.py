@@ -125,7 +125,7 @@ class Experiment:
 
     @cached_property
     def arms(self) -> pd.DataFrame:
-        """Each arm's size and mean, its chance of being best, and the expected loss of choosing it."""
+        """Each arm's size, mean and chance of being best, and the expected loss of choosing it."""
         table, units = self.means.rank(self.setup.best).drop(columns=["mean", "sd"]), self._units
         table.insert(1, "rows", np.bincount(units.arm, units.weights).round().astype(int))
         table.insert(
