@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
 def test_psis_agrees_with_exact_refits(k):
     fit = tp.trial_model(k, **COLUMNS).fit(TRIAL, seed=1, draws=2000)
     quick, exact = fit.loo(), fit.loo(refit="all")
-    assert exact.refitted.all() and quick.refitted.tolist() == (quick.pareto_k > 0.7).tolist()
+    assert exact.refitted.all() and quick.refitted.tolist() == (quick.pareto_k > 0.5).tolist()
     assert quick.elpd == pytest.approx(exact.elpd, abs=0.6)
     assert np.abs(quick.pointwise - exact.pointwise).max() < 0.35
 

@@ -1,7 +1,6 @@
 """Leave-one-out cross-validation: PSIS where it is reliable, and exact refits where it is not."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from twopart.tables.text import number
 
 _SMOOTH_ALL = 1000  # distinct rows; with more, those whose weights are nearly even are left alone
 _EVEN = 4.0  # the largest weight over the mean
+_DOUBTFUL = 0.5
 _REFIT_WORK = 4e9  # rows × gradients over all the refits
 
 
@@ -98,13 +98,16 @@ def loo(fit: Fit, refit: bool | int | str = True, n_jobs: int | None = None) -> 
     patterns, rows, (lpd, elpd, shapes) = _importance_sample(fit)
     limit = min(0.7, 1 - 1 / np.log10(max(int(np.prod(fit.shape)), 100)))
     high = np.flatnonzero(shapes > limit)
-    chosen: Any = high[np.argsort(-shapes[high])]
-    if refit == "all":
-        chosen = np.arange(len(rows))
-    elif refit is not True:
-        chosen = chosen[: int(refit)]
-    elif len(high) > max(5, _REFIT_WORK / (fit.n_rows * fit.record.gradients)):
-        chosen = chosen[:0]
+    worst_first, affordable = (
+        np.argsort(-shapes),
+        max(5, _REFIT_WORK / (fit.n_rows * fit.record.gradients)),
+    )
+    if refit is True:
+        # An estimate of k is noisy, so rows just under the limit are refitted too if that is cheap.
+        counts = int((shapes > _DOUBTFUL).sum()), len(high), 0
+        chosen = worst_first[: next(count for count in counts if count <= affordable)]
+    else:
+        chosen = worst_first[: len(rows) if refit == "all" else min(int(refit), len(high))]
     problem, seeds = Problem.of(fit), seeds_for(fit.seed, len(rows))
     jobs = [(problem, rows[k], seeds[k], fit.shape) for k in chosen]
     results, exact = run_many(_left_out, jobs, "Refitting", n_jobs), np.zeros(len(rows), dtype=bool)

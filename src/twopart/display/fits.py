@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from twopart import __version__
@@ -124,12 +125,20 @@ def _effects(fit: Fit) -> pd.DataFrame:
     return pd.concat(tables) if tables else pd.DataFrame()
 
 
+def _averages(fit: Fit, by: Any) -> dict[str, Estimate]:
+    """The mean where positive is that of the pooled rows, so that the three figures agree."""
+    mean, zero = fit.average("mean", by), fit.average("p_zero", by)
+    pooled = mean.values / np.maximum(1 - zero.values, 1e-300)
+    positive = Estimate(mean.keys, pooled.__getitem__, fit.shape, "", fit.warning)
+    return {"mean": mean, "p_zero": zero, "mean_positive": positive}
+
+
 def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
     document, by = Document(f"Two-part model of {fit.outcome}"), as_list(by)
     describe_fit(document, fit)
     fewer = fit.thinned(max(400, 40_000_000 // fit.n_rows))
     names = {"mean": "mean", "p_zero": "chance of a zero", "mean_positive": "mean where positive"}
-    overall = {quantity: fewer.average(quantity) for quantity in names}
+    overall = _averages(fewer, None)
     shown = {
         q: with_interval(each.table, percent if q == "p_zero" else number)
         for q, each in overall.items()
@@ -146,7 +155,7 @@ def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
         "overall": {q: each.table for q, each in overall.items()},
     }
     if by:
-        grouped = {quantity: fewer.average(quantity, by) for quantity in names}
+        grouped = _averages(fewer, by)
         document.results["by"] = {quantity: each.table for quantity, each in grouped.items()}
         table = key_columns(grouped["mean"]).assign(
             **{

@@ -25,15 +25,13 @@ def _answer(trial: "Trial") -> list[str]:
     ranks, outcome = trial.ranks, trial.fit.outcome
     names, first = key_columns(trial.overall).iloc[:, 0], np.flatnonzero(ranks["rank"] == 1)
     top = first[0]
-    lead = f"{trial.treatment[:1].upper()}{trial.treatment[1:]} {', '.join(names[first])} {'has' if len(first) == 1 else 'tie for'}"
-    said = f"{lead} the {trial.best} {trial.quantity} of {outcome}: {with_interval(ranks)[top]}."
+    said = f"The {trial.best} {trial.quantity} of {outcome} is with {trial.treatment} "
+    said += f"{', '.join(names[first])}: {with_interval(ranks)[top]}."
     if len(first) == 1:
-        sure = probability(ranks["p_best"][top])
-        said += f" The probability that it is truly the {trial.best} is {sure}"
+        chance = probability(ranks["p_best"][top])
+        said += f" The probability that it is truly the {trial.best} is {chance}"
         rivals = ranks["p_best"].drop(top).nlargest(3)
-        rivals = [
-            f"{names[k]} ({probability(chance)})" for k, chance in rivals.items() if chance > 0.1
-        ]
+        rivals = [f"{names[k]} ({probability(p)})" for k, p in rivals.items() if p > 0.1]
         said += f"; it could also be {' or '.join(rivals)}." if rivals else "."
     if trial.reduction is None:
         return [said]

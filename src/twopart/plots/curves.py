@@ -87,6 +87,18 @@ def _coupling_line(fit: Fit, part: str, source: str, grid: np.ndarray) -> np.nda
     return links[part].inverse(line)
 
 
+def _name_points(ax: Any, x: np.ndarray, y: np.ndarray, names: pd.Series) -> None:
+    """Points that nearly coincide share one label, and labels slant so as not to meet."""
+    across = np.log(x) / np.log(2.25 * x.max() / x.min())
+    owner = [
+        int((np.hypot(across - a, y - b) < 0.03).argmax()) for a, b in zip(across, y, strict=True)
+    ]
+    for k in set(owner):
+        text = plain(", ".join(map(label, names[np.equal(owner, k)])), 30)
+        slant = {"rotation": 50, "rotation_mode": "anchor", "fontsize": "small"}
+        ax.annotate(text, (x[k], y[k]), xytext=(6, 3), textcoords="offset points", **slant)
+
+
 def zero_against_level(fit: Fit, ax: Any = None) -> Any:
     """The gate against the level in a typical group, with the coupling's curve if there is one."""
     if fit.family.gate is None:
@@ -118,21 +130,9 @@ def zero_against_level(fit: Fit, ax: Any = None) -> Any:
         level["estimate"], chance["estimate"], "o", color=COLOURS[1], ms=5
     )
     if len(names) == 1 and len(rows) <= 20:
-        points = pd.DataFrame(
-            {
-                "x": level["estimate"],
-                "y": chance["estimate"],
-                "name": list(map(label, rows[names[0]])),
-            }
+        _name_points(
+            ax, level["estimate"].to_numpy(), chance["estimate"].to_numpy(), rows[names[0]]
         )
-        # Points that nearly coincide share one label.
-        near = [
-            (np.log(points["x"]) / np.log(span[1] / span[0]) * 12).round(),
-            (points["y"].sort_values().diff() > 0.03).cumsum(),
-        ]
-        for _, own in points.groupby(near):
-            text, place = plain(", ".join(own["name"]), 30), (own["x"].max(), own["y"].mean())
-            ax.annotate(text, place, xytext=(6, 2), textcoords="offset points", fontsize="small")
     if fit.family.body.upper > 1:
         log_axis(ax, "x")
     ax.set_ylim(0, 1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from twopart.errors import LimitError
 from twopart.plots.style import COLOURS, axes, legend, log_axis, plain, titled
@@ -84,8 +85,15 @@ def densities(
     estimate: Estimate, ax: Any = None, line: float | None = 0.0, tail: float = 0.002
 ) -> Any:
     """Each row's distribution, without the outer `tail` on each side."""
-    ax, handles = axes(ax, 3.0), {}
-    for k, values in enumerate(estimate.values[: len(COLOURS)]):
+    ax, handles, rows = axes(ax, 3.0), {}, estimate.values[: len(COLOURS)]
+    middle, far = np.quantile(np.abs(np.nan_to_num(rows)), [0.5, 0.9])
+    if far > 100 * middle > 0:  # as under a vague prior: show powers of ten on both sides of 0
+        rows = np.sign(rows) * np.log10(1 + np.abs(rows))
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        ax.xaxis.set_major_formatter(
+            lambda x, _: f"${'-' * int(x < 0)}10^{{{abs(x):g}}}$" if x else "0"
+        )
+    for k, values in enumerate(rows):
         values = values[np.isfinite(values)]
         if len(values):
             counts, edges = np.histogram(values, 40, tuple(np.quantile(values, [tail, 1 - tail])))

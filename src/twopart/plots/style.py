@@ -63,7 +63,11 @@ def legend(ax: Any, handles: dict[str, Any], columns: int = 3) -> None:
     """Above the axes, where it covers no data."""
     names = [plain(name, 32) for name in handles]
     place = {"loc": "lower left", "bbox_to_anchor": (0, 1.0), "borderaxespad": 0.2}
-    ax.legend(handles.values(), names, ncols=columns, frameon=False, fontsize="small", **place)
+    made = ax.legend(
+        handles.values(), names, ncols=columns, frameon=False, fontsize="small", **place
+    )
+    for line in made.get_lines():
+        line.set_alpha(1)
 
 
 def log_axis(ax: Any, which: str) -> None:

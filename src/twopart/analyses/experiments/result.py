@@ -161,7 +161,8 @@ class Experiment:
         else:
             values = averages(fit, None)
         title = "mean of {}" if quantity == "mean" else "chance that {} is zero"
-        return self._estimate(values[1:] - values[0], f"model's own effect on the {title}", fit)
+        change = compared(values[1:], values[0], "difference")
+        return self._estimate(change, f"model's own effect on the {title}", fit)
 
     @cached_property
     def model_ate(self) -> Estimate:
