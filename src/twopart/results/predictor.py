@@ -19,8 +19,8 @@ Rows = np.ndarray | slice
 Result = TypeVar("Result")
 
 GROUPS = ("conditional", "population", "typical")
-_BLOCK_VALUES = 2**16
-_JOB_BLOCKS = 16
+_BLOCK_VALUES = 2**18
+_JOB_BLOCKS = 8
 _NARROW = 8
 
 
