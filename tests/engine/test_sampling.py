@@ -161,3 +161,12 @@ def test_a_wide_category_matches_least_squares():
     assert fit.draws("level[x]").mean() == pytest.approx(
         np.polyfit(within["x"], within["y"], 1)[0], abs=5e-4
     )
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_no_unit_is_too_extreme(unit):
+    model = tp.Model("biomass ~ 1", family="hurdle_gamma")
+    plain, scaled = (
+        model.fit(TRIAL.assign(biomass=k * TRIAL["biomass"]), seed=1) for k in (1, unit)
+    )
+    assert same_law(plain.average().values, scaled.average().values / unit)

@@ -15,7 +15,7 @@ class Moments(NamedTuple):
     """Of the outcomes that the body gives."""
 
     mean: float
-    variance: float
+    relative_variance: float  # over the squared mean, so that no unit can overflow it
     log_variance: float  # the variance of log y
 
 

@@ -91,6 +91,7 @@ class ScalarPrior(Prior):
         law, below, up_to = self._cut()
         return np.clip((law.cdf(x) - below) / (up_to - below), 0, 1)
 
+    @np.errstate(all="ignore")
     def ppf(self, q: Any) -> Any:
         law, below, up_to = self._cut()
         return law.ppf(below + np.asarray(q) * (up_to - below))

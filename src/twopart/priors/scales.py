@@ -28,13 +28,14 @@ def _body_scales(
     family: Family, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | float
 ) -> tuple[Scale, Scale]:
     link = family.links["level"]
-    mean, variance = _mean_and_variance(y, weights)
+    mean = float(np.average(y, weights=weights))
+    variance = _mean_and_variance(y / mean, weights)[1]
     moments = Moments(mean, variance, _mean_and_variance(np.log(y), weights)[1])
     varied = moments.log_variance > 1e-24
     rest, spread = _mean_and_variance(link.apply(y) - offset, weights)
     centre = rest + float(np.average(np.broadcast_to(offset, y.shape), weights=weights))
     if link.name == "identity":
-        unit = math.sqrt(variance) if varied else mean
+        unit = mean * math.sqrt(variance if varied else 1)
     elif link.name == "logit":
         centre, unit = float(link.apply(mean)), 1.0
     else:

@@ -17,6 +17,7 @@ from twopart.tables import label, write_csv
 from twopart.tables.text import table_text
 
 COLUMNS = ("estimate", "mean", "sd", "lower", "upper")
+_ADDED = ("rank", "p_best", "versus", "rows", "share_zero", "expected_loss")  # by derived tables
 UNTRUSTED = "UNRELIABLE FIT"
 
 
@@ -69,7 +70,7 @@ class Estimate:
         warning: str | None = None,
         within: Sequence[str] = (),
     ) -> None:
-        taken = {name: f"{name}_" for name in keys if name in (*COLUMNS, "rank", "versus")}
+        taken = {name: f"{name}_" for name in keys if name in (*COLUMNS, *_ADDED)}
         self.keys = keys.rename(columns=taken).reset_index(drop=True) if taken else keys
         self.title, self.warning = title, warning
         self._rows, self._shape, self._within = rows, shape, [taken.get(n, n) for n in within]

@@ -111,7 +111,7 @@ class Beta(Body):
 
     @staticmethod
     def rough_dispersion(moments: Moments) -> float:
-        return max(moments.mean * (1 - moments.mean) / moments.variance - 1, 1.0)
+        return max((1 / moments.mean - 1) / moments.relative_variance - 1, 1.0)
 
     @property
     def _shapes(self) -> tuple[Array, Array]:

@@ -101,7 +101,7 @@ class Gamma(Body):
 
     @staticmethod
     def rough_dispersion(moments: Moments) -> float:
-        return moments.mean**2 / moments.variance
+        return 1 / moments.relative_variance
 
     def cdf(self, y: Array) -> Array:
         return special.gammainc(self.dispersion, y / self.level * self.dispersion)
