@@ -42,7 +42,7 @@ def disagreement(ours: Run, theirs: Run) -> tuple[float, str]:
     names = list(ours.draws)
     both = [np.stack([run.draws[name] for name in names]) for run in (ours, theirs)]
     shares = np.array([0.1, 0.5, 0.9])
-    points = np.quantile(np.concatenate(both, axis=1), shares, axis=(1, 2))
+    points = np.quantile(np.concatenate(both, axis=2), shares, axis=(1, 2))
     below = [(draws <= points[..., None, None]).astype(float) for draws in both]
     gaps = below[0].mean(axis=(2, 3)) - below[1].mean(axis=(2, 3))
     variances = (shares * (1 - shares))[:, None] * sum(1 / _ess(each, "mean") for each in below)

@@ -113,6 +113,7 @@ def test_numbers(tmp_path, cells, values):
 def test_labels_stay_as_written(tmp_path, encoding):
     labels = ["NA", "-", ".", "Témoin", "6-8"]
     assert column(tmp_path, labels, encoding=encoding) == labels
+    assert column(tmp_path, ["e\u0301", "é"]) == ["é", "é"]
     assert column(tmp_path, ["1.1", "1.10"], labels=["v"]) == ["1.1", "1.10"]
 
 

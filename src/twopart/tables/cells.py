@@ -1,5 +1,6 @@
 """Deciding whether a column of text holds numbers or labels, and reading it as such."""
 
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -144,6 +145,7 @@ class TextColumn:
     def _labels(self) -> np.ndarray:
         encoded = pc.dictionary_encode(self._raw)
         written, codes = encoded.dictionary.to_pylist(), _mask(encoded.indices)
+        written = [unicodedata.normalize("NFC", name) for name in written]
         names = [name.strip() for name in written]
         present = set(filter(None, names))
         if pc.all(pc.match_substring_regex(pa.array(present, pa.string()), _PLAIN)).as_py():
@@ -154,7 +156,7 @@ class TextColumn:
         # Among very many labels, such as generated ids, case is taken to be meant.
         seen: dict[str, int] = {}
         for code, name in enumerate(names if len(names) <= limits.FACTOR_LEVELS else ()):
-            if name and (first := seen.setdefault(folded(name), code)) != code:
+            if name and written[first := seen.setdefault(folded(name), code)] != written[code]:
                 places = [row_label(self.cells, int((codes == k).argmax())) for k in (first, code)]
                 raise DataError(
                     f"Column {self.name!r} has {written[first]!r} in {places[0]} and "
