@@ -10,6 +10,14 @@ def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the long calibration studies")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """Otherwise the notice of the first compilation would turn up in some test's output."""
+    from twopart.compiled.kernel import compile_all
+
+    compile_all()
+
+
 @pytest.fixture(scope="session")
 def long_run(request):
     return request.config.getoption("--long")

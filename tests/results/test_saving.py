@@ -81,7 +81,7 @@ def test_a_failed_save_keeps_the_old_file_and_no_save_replaces_the_data(tmp_path
     (tmp_path / "data.csv").write_text("y\n0\n1.5\n2.5\n")
     (tmp_path / "m.twopart").write_text("old")
     fit = tp.Model("y ~ 1").fit(tmp_path / "data.csv", seed=1)
-    for write in (fit.save, fit.report):
+    for write in (fit.save, fit.report, fit.average().to_csv):
         with pytest.raises(tp.DataError, match="overwrite"):
             write(tmp_path / "data.csv")
 

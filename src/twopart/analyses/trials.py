@@ -11,6 +11,7 @@ import pandas as pd
 from twopart.analyses.comparison import compare
 from twopart.analyses.jobs import Failure, failure_note, run_many
 from twopart.analyses.presets import STRUCTURES, trial_model
+from twopart.analyses.reported import Reported
 from twopart.design.design import combined_levels
 from twopart.errors import ModelError, checked_seed, warn
 from twopart.fitting import Problem
@@ -24,7 +25,7 @@ BODIES = ("hurdle_lognormal", "hurdle_gamma")
 
 
 @dataclass(frozen=True, repr=False)
-class Trial:
+class Trial(Reported):
     fit: Fit  # the one reported
     name: str
     structure: int
@@ -129,15 +130,6 @@ class Trial:
         from twopart.display.trials import trial_document
 
         return trial_document(self, full)
-
-    def report(self, path: Any) -> None:
-        self.document(full=True).write(path, self.fit.source)
-
-    def __repr__(self) -> str:
-        return self.document().text()
-
-    def _repr_html_(self) -> str:
-        return self.document().fragment()
 
 
 def _sampled(problem: Problem, seed: int) -> Fit:

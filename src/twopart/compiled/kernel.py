@@ -30,7 +30,6 @@ from numba.extending import intrinsic
 
 DOUBLES = types.CPointer(types.float64)
 INTEGERS = types.CPointer(types.int64)
-INDICES = types.CPointer(types.int32)
 DOUBLE, INTEGER = types.float64, types.int64
 
 _PACKAGE = Path(__file__).parent.parent
@@ -139,7 +138,7 @@ def compile_all() -> None:
         if missing:
             print(
                 "twopart: compiling the sampler for this machine. "
-                "This happens once and takes about 20 seconds.",
+                "This happens once and takes under a minute.",
                 file=sys.stderr,
                 flush=True,
             )

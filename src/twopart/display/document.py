@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twopart.tables import refuse_overwrite, write_atomically
+from twopart.tables import write_atomically
 from twopart.tables.text import printable, table_text, text_columns
 
 MOST_TABLE_ROWS = 300
@@ -111,8 +111,7 @@ class Document:
                 pieces.append(f'<{tag} class="{kind}">{escape(text)}</{tag}>')
         return "\n".join(pieces)
 
-    def write(self, path: Any, *inputs: Any) -> None:
-        refuse_overwrite(path, *inputs)
+    def write(self, path: Any) -> None:
         style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
         page = (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'

@@ -151,6 +151,6 @@ def experiment_document(result: "Experiment", full: bool) -> Document:
         after="To guard against a wrong model, within each arm we regressed the outcome on the "
         "model's predictions under every arm, averaged that regression over all rows, and took "
         "differences between arms. Its uncertainty comes from the Bayesian bootstrap, or with "
-        f"many units its normal limit, scaled to the jackknife variance{unit}.",
+        f"many units its normal limit, widened for leverage{unit}.",
     )
     return document

@@ -51,7 +51,7 @@ class Fit:
         self.source: Any = None
 
     def remember_source(self, source: Any, sheet: str | int | None = None) -> None:
-        """For columns that the model does not use, and so that no output overwrites an input."""
+        """Kept for averages and checks by a column that the model does not use."""
         if isinstance(source, str | os.PathLike):
             source = Path(source).expanduser().resolve()
         self.source = source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
@@ -284,7 +284,7 @@ class Fit:
         """Write one self-contained HTML file."""
         from twopart.display.fits import fit_document
 
-        fit_document(self, by, full=True).write(path, self.source)
+        fit_document(self, by, full=True).write(path)
 
     def save(self, path: Any) -> None:
         from twopart.results.saving import save

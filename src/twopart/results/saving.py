@@ -15,7 +15,7 @@ from twopart.errors import DataError
 from twopart.posterior.draws import Draws, SamplerRecord
 from twopart.results.diagnostics import diagnose
 from twopart.results.fit import Fit
-from twopart.tables import ordered_levels, refuse_overwrite, write_atomically
+from twopart.tables import ordered_levels, write_atomically
 
 FORMAT = 1
 
@@ -28,7 +28,6 @@ def _fingerprint(fit: Fit) -> list[float]:
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    refuse_overwrite(path, fit.source)
     arrays, columns = {"values": fit.sample.values}, []
     index = fit.data.index.to_flat_index()
     for k, (name, values) in enumerate([(index.name, index.to_series()), *fit.data.items()]):

@@ -13,6 +13,7 @@ from twopart.errors import DataError, TwopartError
 from twopart.tables.cells import TextColumn
 from twopart.tables.grids import read_text, read_workbook
 from twopart.tables.labels import find_columns
+from twopart.tables.writing import note_input
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
@@ -48,6 +49,7 @@ def _from_file(
     import pyarrow.parquet
     from python_calamine import CalamineError
 
+    note_input(path)
     kind = path.suffix.lower()
     if sheet is not None and kind not in _WORKBOOKS:
         raise DataError(f"{path.name} is not a workbook, so it has no sheet {sheet!r}.")

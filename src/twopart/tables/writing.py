@@ -11,6 +11,13 @@ import pandas as pd
 
 from twopart.errors import DataError
 
+_read: set[Path] = set()
+
+
+def note_input(path: Path) -> None:
+    """Nothing that this process has read as data may be written over by it."""
+    _read.add(path.resolve())
+
 
 def refuse_overwrite(output: str | os.PathLike[str], *inputs: Any) -> None:
     target = Path(output).expanduser()
@@ -24,6 +31,7 @@ def refuse_overwrite(output: str | os.PathLike[str], *inputs: Any) -> None:
 
 @contextmanager
 def write_atomically(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    refuse_overwrite(path, *_read)
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:

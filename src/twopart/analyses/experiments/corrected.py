@@ -124,7 +124,7 @@ def corrected_means(
     covariance += np.diag([fit.scatter for fit in fits])
     spread = np.sqrt(np.diag(covariance))[:, None]
     if units.count(units.arm >= 0) <= BOOTSTRAP_UNITS and not any(fit.scatter for fit in fits):
-        # The bootstrap gives the shape. Its spread is too small, so the jackknife's replaces it.
+        # The bootstrap gives the shape. Its spread is too small, so the influences set it.
         noise = _bootstrap(units, fits, draws, rng) - centre
         noise /= np.maximum(noise.std(axis=1, keepdims=True), 1e-300)
     else:

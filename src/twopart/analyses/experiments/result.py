@@ -10,6 +10,7 @@ import pandas as pd
 from twopart.analyses.experiments.baselines import least_squares
 from twopart.analyses.experiments.corrected import Units
 from twopart.analyses.experiments.warehouse import WEIGHT, Cells
+from twopart.analyses.reported import Reported
 from twopart.compiled.threads import map_threads
 from twopart.errors import ModelError
 from twopart.fitting import Problem
@@ -46,7 +47,7 @@ class Setup:
 
 
 @dataclass(frozen=True, repr=False)
-class Experiment:
+class Experiment(Reported):
     """Effects have a row for each arm but the control. `model_…` ones rest on the model."""
 
     setup: Setup
@@ -234,15 +235,6 @@ class Experiment:
         from twopart.display.experiments import experiment_document
 
         return experiment_document(self, full)
-
-    def report(self, path: Any) -> None:
-        self.document(full=True).write(path, self.fit.source)
-
-    def __repr__(self) -> str:
-        return self.document().text()
-
-    def _repr_html_(self) -> str:
-        return self.document().fragment()
 
 
 def _mixture_quantile(predictor: Any, rows: np.ndarray, shares: np.ndarray, q: float) -> np.ndarray:
