@@ -37,13 +37,17 @@ def treatment_summaries():
             print(f"\nModel 2, {body}", estimates["Model 2"], sep="\n")
 
 
-def cross_validation():
-    options = {"folds": "replicate", "by": "treatment", "seed": 1}
+def cross_validation(point):
+    options = {"folds": "replicate", "by": "treatment", "point": point, "seed": 1}
     errors = {
         body: {name: tp.cross_validate(m, DATA, **options).rmse for name, m in models(body).items()}
         for body in SUMMARY
     }
-    print("\nRMSE, leaving out one replicate", pd.DataFrame(errors).round(1), sep="\n")
+    print(
+        f"\nRMSE of the posterior {point}, leaving out one replicate",
+        pd.DataFrame(errors).round(1),
+        sep="\n",
+    )
 
 
 def studies(replicates):
@@ -78,6 +82,7 @@ def final_analysis():
 
 if __name__ == "__main__":
     treatment_summaries()
-    cross_validation()
+    cross_validation("mean")  # the paper's choice, though under its priors the mean may not exist
+    cross_validation("median")
     studies(int(sys.argv[1]) if sys.argv[1:] else 100)
     final_analysis()

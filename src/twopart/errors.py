@@ -1,12 +1,15 @@
 """The errors and warnings that users see."""
 
 import secrets
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
+from itertools import takewhile
 from numbers import Integral
+from traceback import walk_stack
 from typing import Any
 
 _quiet = ContextVar("quiet", default=False)
@@ -38,7 +41,10 @@ class TwopartWarning(UserWarning):
 
 def warn(message: str) -> None:
     if not _quiet.get():
-        warnings.warn(message, TwopartWarning, stacklevel=3)
+        # The warning points at the first line that is the user's own.
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+        ours = takewhile(lambda name: name.partition(".")[0] in ("twopart", "contextlib"), modules)
+        warnings.warn(message, TwopartWarning, stacklevel=1 + len(list(ours)))
 
 
 @contextmanager

@@ -100,6 +100,7 @@ def _fold(
     held: np.ndarray,
     by: list[str],
     quantity: Quantity,
+    point: str,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     fit, test = model.fit(frame[~held], seed=seed), frame[held]
@@ -107,12 +108,12 @@ def _fold(
 
     def scored(rows: slice) -> np.ndarray:
         law = predictor.law(rows)
-        points = np.zeros(len(y[rows])) if by else quantity.of(law).mean(axis=1)
+        points = np.zeros(len(y[rows])) if by else getattr(np, point)(quantity.of(law), axis=1)
         return np.array([points, log_mean_exp(law.logpdf(y[rows, None]))])
 
     points, scores = np.hstack(list(map_blocks(scored, len(y), predictor.draws)))
     if by:
-        means = fit.average(quantity, by).table.set_index(by)["mean"]
+        means = fit.average(quantity, by).table.set_index(by)[point.replace("median", "estimate")]
         points = means.reindex(test.set_index(by).index).to_numpy()
         if np.isnan(points).any():
             raise DataError(f"A held-out {', '.join(by)} does not occur in the other folds.")
@@ -126,6 +127,7 @@ def cross_validate(
     folds: int | str,
     by: Any = None,
     quantity: str | Quantity | None = None,
+    point: str = "mean",
     seed: int | None = None,
     n_jobs: int | None = None,
 ) -> CrossValidation:
@@ -133,8 +135,11 @@ def cross_validate(
 
     A prediction is the quantity's posterior mean: for the row itself, or with `by` averaged over
     the fitted rows of the row's group. The quantity is the mean; with `by` and a lognormal body,
-    the median. Each fold learns its own transforms and default priors.
+    the median. Each fold learns its own transforms and default priors. `point="median"` takes
+    the posterior median, for priors so vague that the posterior mean does not exist.
     """
+    if point not in ("mean", "median"):
+        raise ModelError(f"point is 'mean' or 'median', and not {point!r}.")
     seed, by, roles = checked_seed(seed), as_list(by), model.formulas.roles
     extra = [*by, *([folds] if isinstance(folds, str) else [])]
     numbers = [*model.formulas.outcome_columns, *filter(None, [model.weights])]
@@ -152,7 +157,7 @@ def cross_validate(
     typical = "median" if by and model.family.body.name == "lognormal" else "mean"
     asked = resolve(quantity or typical, model.family)
     jobs = [
-        (model, frame, codes == k, by, asked, own)
+        (model, frame, codes == k, by, asked, point, own)
         for k, own in enumerate(seeds_for(seed, len(names)))
     ]
     results = run_many(_fold, jobs, "Cross-validating", n_jobs)
