@@ -168,6 +168,17 @@ def test_sheets(tmp_path):
         ]
 
 
+def test_merged_labels_belong_to_each_row(tmp_path):
+    plots = pd.DataFrame({"block": ["I", "I", "II", "II"], "plot": [1, 2, 1, 2], "y": [0, 1, 2, 3]})
+    plots.set_index(["block", "plot"]).to_excel(tmp_path / "t.xlsx", merge_cells=True, startcol=1)
+    assert tp.read_table(tmp_path / "t.xlsx", ["block", "y"])["block"].tolist() == [
+        "I",
+        "I",
+        "II",
+        "II",
+    ]
+
+
 def test_a_large_file_keeps_its_line_numbers(tmp_path):
     (tmp_path / "t.csv").write_text("Title\ny,g\n" + "1.5,a\n" * 30_000 + "\ntrace,b\n")
     with pytest.raises(tp.DataError, match="'trace' in line 30004"):

@@ -113,6 +113,16 @@ def read_text(
     return _cells(rows, lines, header, places, text=True), delimiter
 
 
+def _sheet_rows(book: Any, name: str, has_merges: bool) -> Rows:
+    """A cell merged down a column, as a block's label often is, belongs to each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or () if has_merges else ():
+        for row in rows[top + 1 : bottom + 1] if left == right else ():
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
+
+
 def read_workbook(
     path: Path, columns: list[str] | None, optional: Iterable[str], sheet: str | int | None
 ) -> pd.DataFrame:
@@ -127,7 +137,7 @@ def read_workbook(
         if chosen is None:
             raise DataError(f"{path.name} has no sheet {sheet!r}. {choices(sheet, names)}")
         names = [chosen]
-    sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    sheets = {name: _sheet_rows(book, name, path.suffix.lower() != ".ods") for name in names}
     fits = {name: _header(rows[:_HEADER_ROWS], columns) for name, rows in sheets.items()}
     best = max(names, key=lambda name: fits[name][0])
     (named, filled), position = fits[best]
