@@ -6,20 +6,15 @@ from scipy import stats
 
 import twopart as tp
 from twopart.compiled import elementary
-from twopart.design import learn_design
 from twopart.families import FAMILY_NAMES, get_family
 from twopart.families.arrays import elementwise
-from twopart.posterior.posterior import separate_posteriors
+from twopart.fitting import Problem
 from twopart.priors import Beta, Cauchy, Exponential, Gamma, Logistic, Normal, StudentT, Uniform
-from twopart.priors.plan import PriorPlan
 from twopart.sampling.start import retune_safely
 
 
 def posteriors(model, data):
-    learned = learn_design(model.formulas, data, weights=model.weights)
-    y, weights = learned.design.outcome(learned.data), learned.design.weights(learned.data)
-    plan = PriorPlan(model.priors, model.family, learned.matrices, y, weights)
-    return separate_posteriors(model.family, learned.matrices, plan, y, weights)
+    return Problem.from_data(model, data).posteriors()
 
 
 def random_points(target, count, spread):

@@ -1,5 +1,6 @@
 """The commands. Each imports the library only when it runs, so that help comes up at once."""
 
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -277,7 +278,7 @@ def predict(
     result.seed = result.seed if common.seed is None else checked_seed(common.seed)
     rows = result.design.read(file, groups=groups == "conditional", sheet=common.sheet)
     estimate = result.predict(rows, asked, groups)
-    documents = {full: prediction_document(result, rows, estimate, full) for full in (False, True)}
+    document = cache(partial(prediction_document, result, rows, estimate))
     if output:
-        write_csv(documents[False].results["predictions"], output)
-    common.show(documents.__getitem__)
+        write_csv(document(False).results["predictions"], output)
+    common.show(document)

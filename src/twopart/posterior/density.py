@@ -52,6 +52,15 @@ def _length(factor: Pointer, chunk: int) -> int:
     return min(CHUNK, (factor[ROWS] - chunk * CHUNK + WIDTH - 1) & -WIDTH)
 
 
+@inline
+def _indexed(slot: Pointer, chunk: int, term: int) -> tuple[Pointer, Pointer, bool]:
+    """An indexed term's places in a chunk, its entries, and whether it has any."""
+    places = advance(pointer_to(slot[PLACES], np.int32), (chunk * slot[INDEXED] + term) * CHUNK)
+    own = term - (slot[INDEXED] - slot[SCALED])
+    entries = pointer_to(slot[ENTRIES] + (chunk * slot[SCALED] + own) * CHUNK * 8, np.float64)
+    return places, entries, own >= 0
+
+
 @helper
 def _predict(factor: Pointer, chunk: int, values: Pointer, buffer: Pointer) -> None:
     for s in range(3):
@@ -62,16 +71,10 @@ def _predict(factor: Pointer, chunk: int, values: Pointer, buffer: Pointer) -> N
         matrix = advance(pointer_to(slot[MATRIX], np.float64), chunk * slot[COLUMNS] * CHUNK)
         multiply(out, matrix, CHUNK, rows, advance(values, slot[COEFFICIENTS]), slot[COLUMNS])
         for t in range(slot[INDEXED]):
-            places = advance(
-                pointer_to(slot[PLACES], np.int32), (chunk * slot[INDEXED] + t) * CHUNK
-            )
-            own = t - (slot[INDEXED] - slot[SCALED])
-            entries = pointer_to(
-                slot[ENTRIES] + (chunk * slot[SCALED] + own) * CHUNK * 8, np.float64
-            )
+            places, entries, scaled = _indexed(slot, chunk, t)
             for i in range(0, rows, WIDTH):
                 term = gather(values, places, i)
-                if own >= 0:
+                if scaled:
                     term *= load(entries, i)
                 store(out, i, load(out, i) + term)
 
@@ -111,15 +114,9 @@ def _distribute(factor: Pointer, chunk: int, buffer: Pointer, slopes: Pointer) -
         out = advance(slopes, slot[COEFFICIENTS])
         add_projection(out, matrix, CHUNK, rows, given, slot[COLUMNS])
         for t in range(slot[INDEXED]):
-            places = advance(
-                pointer_to(slot[PLACES], np.int32), (chunk * slot[INDEXED] + t) * CHUNK
-            )
-            own = t - (slot[INDEXED] - slot[SCALED])
-            entries = pointer_to(
-                slot[ENTRIES] + (chunk * slot[SCALED] + own) * CHUNK * 8, np.float64
-            )
+            places, entries, scaled = _indexed(slot, chunk, t)
             real = min(rows, factor[ROWS] - chunk * CHUNK)
-            if own < 0:
+            if not scaled:
                 for i in range(real):
                     slopes[places[i]] += given[i]
             else:

@@ -16,7 +16,7 @@ from twopart.design.matrices import Matrices
 from twopart.errors import DataError, ModelError, checked_seed, choices
 from twopart.posterior.draws import Draws, SamplerRecord
 from twopart.results.averages import Averager, as_list
-from twopart.results.diagnostics import Diagnostics, diagnose
+from twopart.results.diagnostics import Diagnostics
 from twopart.results.estimate import COLUMNS, Estimate, flagged, summarise
 from twopart.results.predictor import Predictor
 from twopart.results.quantities import Quantity, resolve
@@ -59,9 +59,8 @@ class Fit:
 
     @property
     def diagnostics(self) -> Diagnostics:
-        if self.record is None:
+        if self._diagnostics is None:
             raise ModelError("These draws are independent ones from the prior, and need no check.")
-        self._diagnostics = self._diagnostics or diagnose(self.sample, self.record)
         return self._diagnostics
 
     @property
@@ -135,7 +134,7 @@ class Fit:
         fewer.sample = Draws(
             self.sample.names, self.sample.values.reshape(-1, 1, size)[..., kept], effects
         )
-        fewer.shape, fewer._diagnostics = (1, len(kept)), self.diagnostics if self.record else None
+        fewer.shape = 1, len(kept)
         return fewer
 
     def at_median(self) -> "Fit":

@@ -100,7 +100,7 @@ def draw_sample(
     _extend(walkers, sample, 0, 1, advanced)
     allowed = 3 * sample.gradients + _EXTRA_SECONDS / target.seconds
     thinning, careful = 1, False
-    while not sample.mixed() or sample.divergent.any():
+    while not (mixed := sample.mixed()) or sample.divergent.any():
         cost = walkers.steps * chains * draws * thinning
         if sample.gradients + cost > allowed or thinning >= _MOST_THINNING:
             break
@@ -112,7 +112,7 @@ def draw_sample(
                 advanced,
             )
             _extend(walkers, sample, 0, thinning, advanced)
-        elif sample.divergent.any() and sample.mixed():
+        elif mixed:
             break
         else:
             thinning *= 2

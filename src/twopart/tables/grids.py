@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from twopart.errors import DataError, choices
-from twopart.tables.labels import find_columns, folded
+from twopart.tables.labels import column_key, find_columns, folded
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _DELIMITERS = ";\t,|"
@@ -31,8 +31,8 @@ def _header(rows: Rows, columns: list[str] | None) -> tuple[tuple[int, int], int
 
     It is the first row that names the most wanted columns, or without any the first widest row.
     """
-    wanted = {folded(name).replace("_", " ") for name in columns or ()}
-    named = [len(wanted & {folded(cell).replace("_", " ") for cell in row}) for row in rows]
+    wanted = {column_key(name) for name in columns or ()}
+    named = [len(wanted & {column_key(cell) for cell in row}) for row in rows]
     if not any(named):
         widths = [_filled(row) for row in rows] or [0]
         return (0, min(widths[-1] or max(widths), max(widths))), widths.index(max(widths))
@@ -104,9 +104,9 @@ def read_text(
             cells.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(cells), name="line")
             cells = cells[(cells != "").any(axis=1)].iloc[:, list(places.values())]
             return cells.set_axis(list(places), axis=1), delimiter
-    rows, lines = [], []
+    rows, lines, odd_quotes = [], [], text.count('"') % 2
     for row in reader:
-        if reader.line_num > skipped + 1 and text.count('"') % 2:
+        if reader.line_num > skipped + 1 and odd_quotes:
             raise DataError(f"Line {skipped + 1} opens a quote that is never closed.")
         rows.append(row)
         lines.append(skipped := reader.line_num)

@@ -25,6 +25,11 @@ def folded(name: object) -> str:
     ).casefold()
 
 
+def column_key(name: object) -> str:
+    """Columns with the same key match: an underscore also counts as a space."""
+    return folded(name).replace("_", " ")
+
+
 def _natural(value: Any) -> list[Any]:
     pieces: list[Any] = re.split(r"(\d+(?:\.\d+)?)", label(value).casefold())
     pieces[1::2] = map(float, pieces[1::2])
@@ -58,10 +63,10 @@ def find_columns(
         columns = [name.strip() for name in names if name.strip()]
     loose: dict[str, list[int]] = {}
     for position, name in enumerate(names):
-        loose.setdefault(folded(name).replace("_", " "), []).append(position)
+        loose.setdefault(column_key(name), []).append(position)
     required, found = list(columns), {}
     for name in [*required, *optional]:
-        near = loose.get(folded(name).replace("_", " "), [])
+        near = loose.get(column_key(name), [])
         places = [k for k in near if names[k].strip() == name] or near
         if len(places) > 1:
             raise DataError(

@@ -19,14 +19,13 @@ def note_input(path: Path) -> None:
     _read.add(path.resolve())
 
 
-def refuse_overwrite(output: str | os.PathLike[str], *inputs: Any) -> None:
+def refuse_overwrite(output: str | os.PathLike[str], *inputs: Path) -> None:
     target = Path(output).expanduser()
     for given in inputs:
-        if isinstance(given, str | os.PathLike):
-            source = Path(given).expanduser()
-            linked = target.exists() and source.exists() and target.samefile(source)
-            if linked or target.resolve() == source.resolve():
-                raise DataError(f"Writing {output} would overwrite {given}. Choose another name.")
+        source = given.expanduser()
+        linked = target.exists() and source.exists() and target.samefile(source)
+        if linked or target.resolve() == source.resolve():
+            raise DataError(f"Writing {output} would overwrite {given}. Choose another name.")
 
 
 @contextmanager

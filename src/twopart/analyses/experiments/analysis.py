@@ -36,8 +36,6 @@ def _read(
     weights: str | None,
     sheet: Any,
 ) -> Cells:
-    if (lazy := lazy_frame(data)) is not None:
-        return summarise_lazily(lazy, outcome, labels, covariates, family, weights)
     numbers = [outcome, *filter(None, [weights])]
     frame = read_table(
         data, [*numbers, *labels, *covariates], numbers=numbers, labels=labels, sheet=sheet
@@ -134,9 +132,12 @@ def experiment(
     labels = [treatment, *filter(None, [cluster, by])]
     if outcome in (*labels, *covariates) or treatment in (*labels[1:], *covariates):
         raise ModelError("The outcome and the treatment cannot also be covariates, or each other.")
-    cells = _read(data, outcome, labels, covariates, family, weights, sheet)
+    if (lazy := lazy_frame(data)) is None:
+        cells = _read(data, outcome, labels, covariates, family, weights, sheet)
+    else:
+        cells = summarise_lazily(lazy, outcome, labels, covariates, family, weights)
+        weights = WEIGHT
     frame, notes = cells.frame, cells.notes
-    weights = WEIGHT if WEIGHT in frame and lazy_frame(data) is not None else weights
     arm, arms = order_arms(frame[treatment], control)
     if arms != [0, 1] or frame[treatment].dtype.kind not in "biuf":
         frame[treatment] = pd.Categorical.from_codes(arm, arms)
@@ -183,7 +184,7 @@ def experiment(
     fit = _model(cells, setup, arm, " + ".join(terms), dispersion, priors, weights).fit(
         frame, seed=seed
     )
-    fit.remember_source(data if lazy_frame(data) is None else None, sheet)
+    fit.remember_source(data if lazy is None else None, sheet)
 
     rng, draws = np.random.default_rng(seed), int(np.prod(fit.shape))
     predictions = _point_predictions(fit, setup)
