@@ -1,39 +1,33 @@
-"""Compiling kernels once, keeping them on disk, and calling them by address.
+"""Compiling kernels once, and calling them by address.
 
 A kernel is a C-callable function of pointers and numbers. It holds no interpreter lock, and
 another kernel can be handed its address as plain data, so no combination needs compiling anew.
 """
 
-import atexit
 import ctypes
-import hashlib
 import inspect
-import os
-import re
-import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-import platformdirs
 from llvmlite import ir
 from numba import types
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
+
+from twopart.compiled.cache import PACKAGE, KernelFile
 
 DOUBLES = types.CPointer(types.float64)
 INTEGERS = types.CPointer(types.int64)
 DOUBLE, INTEGER = types.float64, types.int64
 
-_PACKAGE = Path(__file__).parent.parent
-_USERS = ("families", "posterior.density", "sampling.nuts", "sampling.mixing")
+_USERS = ("families", "posterior.density", "sampling.driver")
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _kernels: list["Kernel"] = []
 _compiling = threading.RLock()
@@ -50,27 +44,6 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(**options, **_OPTIONS)(function)
 
 
-@cache
-def _cache_folder(source_folder: Path) -> Path:
-    # Numba notices edits to a kernel's own file only. A kernel may use what is in its own
-    # folder, in this one and in the two contracts, so their compiled sources name the folder.
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {_PACKAGE}".encode())
-    contracts = _PACKAGE / "families" / "rows.py", _PACKAGE / "sampling" / "target.py"
-    shared = [*sorted(Path(__file__).parent.glob("*.py")), *contracts]
-    for path in [*shared, *sorted(source_folder.rglob("*.py"))]:
-        source = path.read_bytes()
-        if path in shared or re.search(rb"\b(Pointer|Lanes)\b", source):
-            digest.update(source + str(path.stat().st_mtime).encode())
-    root = os.environ.get("TWOPART_CACHE") or platformdirs.user_cache_dir("twopart")
-    folder = Path(root, f"{source_folder.name}-{digest.hexdigest()[:16]}")
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):  # nowhere to keep it: compile for this process alone
-        folder = Path(tempfile.mkdtemp(prefix="twopart-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
-
-
 class Kernel:
     """A compiled function. Arrays passed to it become pointers, which it does not check."""
 
@@ -82,29 +55,28 @@ class Kernel:
         ]
         _kernels.append(self)
 
-    @property
-    def _folder(self) -> Path:
-        source = Path(inspect.getfile(self._function))
-        return _cache_folder(_PACKAGE / source.relative_to(_PACKAGE).parts[0])
+    @cached_property
+    def _file(self) -> KernelFile:
+        function = self._function
+        folder = Path(inspect.getfile(function)).relative_to(PACKAGE).parts[0]
+        return KernelFile(PACKAGE / folder, f"{function.__qualname__}.{function.__module__}")
 
     @property
-    def _stamp(self) -> Path:
-        return self._folder / f"{self._function.__qualname__}.{self._function.__module__}"
+    def _missing(self) -> bool:
+        return "_compiled" not in vars(self) and self._file.read() is None
 
     @cached_property
     def _compiled(self) -> Any:
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(self._folder)
-        try:
-            compiled = numba.cfunc(self._signature, cache=True, **_OPTIONS)(self._function)
-        finally:
-            numba.config.CACHE_DIR = usual
-        self._stamp.touch()
+        signature = self._signature.args, self._signature.return_type
+        compiled = CFunc(self._function, signature, locals={}, options=dict(_OPTIONS))
+        compiled._cache = self._file
+        compiled.compile()
         return compiled
 
     @cached_property
     def address(self) -> int:
         with _compiling:
-            if "_compiled" not in vars(self) and not self._stamp.exists():
+            if self._missing:
                 compile_all()
             return int(self._compiled.address)
 
@@ -134,7 +106,7 @@ def compile_all() -> None:
     for name in _USERS:
         import_module(f"twopart.{name}")
     with _compiling:
-        missing = [k for k in _kernels if "_compiled" not in vars(k) and not k._stamp.exists()]
+        missing = [each for each in _kernels if each._missing]
         if missing:
             print(
                 "twopart: compiling the sampler for this machine. "

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from twopart.errors import ModelError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 1024
 _local = threading.local()
 
 
@@ -20,8 +23,13 @@ def thread_count() -> int:
     """`TWOPART_THREADS`, or the cores that this process may use. Results never depend on it."""
     if getattr(_local, "alone", False):
         return 1
-    if given := os.environ.get("TWOPART_THREADS"):
-        return max(1, int(given))
+    if given := os.environ.get("TWOPART_THREADS", "").strip():
+        if not (given.isascii() and given.isdigit()):
+            raise ModelError(
+                f"TWOPART_THREADS is {given!r}. Set it to a whole number, or unset it to use "
+                "every core."
+            )
+        return int(min(max(1, float(given)), _MOST_THREADS))
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -46,11 +54,37 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+class _SerialAlgebra:
+    """BLAS has one setting for the whole process: the first in limits it, the last out restores."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._limit: Any = None
+
+    def enter(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _libraries().limit(limits=1)
+            self._users += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_serial = _SerialAlgebra()
+
+
 @contextmanager
 def serial_algebra() -> Iterator[None]:
     """BLAS threads would fight ours for the cores, and their sums depend on their number."""
-    with _libraries().limit(limits=1):
+    _serial.enter()
+    try:
         yield
+    finally:
+        _serial.leave()
 
 
 def map_threads(
