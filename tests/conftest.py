@@ -7,7 +7,9 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the long calibration studies")
+    parser.addoption(
+        "--long", action="store_true", help="run the long calibration studies, and Spark"
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,7 +27,7 @@ def long_run(request):
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder with `data/` and `reference/`, which clones do not have."""
+    """The folder with the real data files, which clones do not have."""
     location = os.environ.get("TWOPART_SHARED")
     if not location:
         pytest.skip("TWOPART_SHARED does not name a folder with the real data files")

@@ -1,6 +1,7 @@
 """Posteriors from Stan, brms and JAGS, each stored as five points of each quantity."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,16 +19,16 @@ def gap(draws, points):
     return np.maximum(below - SHARES, SHARES - up_to).max()
 
 
-def stored(shared, name):
-    return json.loads((shared / "reference" / f"{name}.json").read_text())
+def stored(name):
+    return json.loads((Path(__file__).parent / "references" / f"{name}.json").read_text())
 
 
 @pytest.mark.parametrize("body", ["lognormal", "gamma"])
 @pytest.mark.parametrize("k", range(4))
-def test_trial(shared, k, body):
-    reference = stored(shared, "trial")[f"model{k}_{body}"]
+def test_trial(k, body):
+    reference = stored("trial")[f"model{k}_{body}"]
     model = tp.trial_model(k, **reference["columns"], family=reference["family"], priors="paper")
-    fit = model.fit(shared / "data" / "trial.csv", seed=1, draws=10_000)
+    fit = model.fit(tp.datasets.path("trial"), seed=1, draws=10_000)
     gaps = {name: gap(fit.draws(name), points) for name, points in reference["parameters"].items()}
     for quantity, by_label in reference["by_treatment"].items():
         estimate = fit.average(quantity, by="treatment")
@@ -41,12 +42,15 @@ def test_trial(shared, k, body):
 @pytest.mark.parametrize(
     "name", ["randhie", "cover_demo", "nsw", "nmes1988", "salamanders", "appleshoots"]
 )
-def test_regression(shared, name):
-    reference = stored(shared, name)
+def test_regression(request, name):
+    reference = stored(name)
     priors = {
         key: getattr(tp.priors, law)(*rest) for key, (law, *rest) in reference["priors"].items()
     }
-    data = pd.read_csv(shared / "data" / reference["data"])
+    if name in tp.datasets.NAMES:
+        data = pd.read_csv(tp.datasets.path(name))
+    else:
+        data = pd.read_csv(request.getfixturevalue("shared") / "data" / reference["data"])
     fit = tp.Model(**reference["model"], priors=priors).fit(data, seed=1, draws=10_000)
     gaps = {
         key: gap(fit.draws(key), points) for key, points in dict(reference["parameters"]).items()

@@ -7,6 +7,7 @@ FACTOR_LEVELS = 2_000
 BASIS_COLUMNS = 200  # of a spline or a polynomial
 GROUP_LEVELS = 200_000
 CORRELATED_EFFECTS = 12
+COUNT = 2**53  # beyond it, not every whole number can be held
 CHAINS = 64
 DRAWS = 1_000_000  # over all chains
 STORED_VALUES = 2_000_000_000  # draws × (parameters + group effects)

@@ -10,7 +10,7 @@ from twopart.families import FAMILY_NAMES, get_family
 from twopart.families.arrays import elementwise
 from twopart.fitting import Problem
 from twopart.priors import Beta, Cauchy, Exponential, Gamma, Logistic, Normal, StudentT, Uniform
-from twopart.sampling.start import retune_safely
+from twopart.sampling.newton import retune_safely
 
 
 def posteriors(model, data):

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from twopart.errors import DataError
+from twopart import limits
+from twopart.errors import DataError, LimitError
 from twopart.families.body import Body
 from twopart.families.gates import Gate
 
@@ -15,7 +16,7 @@ def suggest_family(y: ArrayLike) -> str:
     values = np.asarray(y, dtype=float)
     values = values[np.isfinite(values)]
     zeros = bool((values == 0).any())
-    if (values == np.floor(values)).all():
+    if (values == np.floor(values)).all() and values.max(initial=0) <= limits.COUNT:
         return "hurdle_negbinomial" if zeros else "negbinomial"
     if values.max() > 1:
         return "hurdle_lognormal" if zeros else "lognormal"
@@ -60,13 +61,15 @@ def check_outcome(
 
     refuse(
         ~np.isfinite(y),
-        lambda: f"an outcome has to be finite. Correct or remove that row.{for_the_rest()}",
+        lambda: f"an outcome has to be finite. Put its true value there.{for_the_rest()}",
     )
     refuse(
         y < 0,
         lambda: (
-            f"neither {family} nor any other family takes negative values. Correct or remove "
-            f"that row; if the value is a code for missing, leave the cell blank.{for_the_rest()}"
+            f"neither {family} nor any other family takes negative values. If it is a slip, "
+            "correct it, and if it is a code for missing, write NA. If it is real, such as a "
+            "refund, leaving it out would bias the mean: model the gains and the losses as two "
+            f"outcomes.{for_the_rest()}"
         ),
     )
     if not y.any():
@@ -76,6 +79,11 @@ def check_outcome(
         )
     if body.discrete:
         refuse(y != np.floor(y), lambda: f"{family} is for whole counts. Use {fitting()}.")
+        if y.max() > limits.COUNT:
+            raise LimitError(
+                f"The outcome {column!r} is {y.max():g} in {label_of_position(int(y.argmax()))}, "
+                f"and a count may be at most {limits.COUNT:,}. Use a gamma body for such amounts."
+            )
         return
     refuse(y > body.upper, above_one)
     if not gate.gives_ones:

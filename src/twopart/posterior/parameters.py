@@ -41,7 +41,7 @@ class Parameters:
         self.places: dict[str, int] = {}  # of reported parameters
         self.afterwards: list[Callable[[], None]] = []  # what only the report needs
         self.prior_rows: list[Rows] = []
-        self.coordinates: dict[object, range] = {}
+        self.reversible: list[int] = []  # the coordinates of couplings that may have either sign
 
     def scalar(self, choice: Choice, least: float = -math.inf, most: float = math.inf) -> Node:
         """A parameter within its bounds, with its prior. Coordinate 0 gives its start."""
@@ -123,7 +123,8 @@ class Parameters:
     def couplings(self, part: str, plan: PartPlan) -> None:
         for column, (choice, _) in plan.couplings.items():
             name = coefficient_name(part, column)
-            self.coordinates[name] = range(self.tape.dimension, self.tape.dimension + 1)
+            if choice.bounds[0] < 0 < choice.bounds[1]:
+                self.reversible.append(self.tape.dimension)
             self.whitening.values[name] = value = self.scalar(choice)
             self.places[name] = value.at
 
@@ -175,7 +176,7 @@ class Parameters:
         return self.tape.unknown(len(choices)).fma(scales, starts)
 
     def _separate(self, owner: tuple[str, int], choices: list[Choice], moved: Value) -> None:
-        values, first = self.whitening.values, self.tape.dimension
+        values = self.whitening.values
         if self.prior_only:
             values[owner] = self._combinations(choices) + moved
             return
@@ -183,7 +184,6 @@ class Parameters:
         means, sds = np.array(rough).T
         mean = self.tape.fma(means if means.any() else 0, 1, moved)
         (v,) = self.whitening.whiten([owner], len(choices), [[sds]], mean)
-        self.coordinates[owner] = range(first, self.tape.dimension)
         if all(type(choice.prior) is Normal for choice in choices):
             self.tape.add(-0.5, v, v)
         else:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from twopart.design.matrices import Grouping, Matrices
-from twopart.design.names import coefficient_name, effect_name
+from twopart.design.names import effect_name
 from twopart.families import Factor, Family
 from twopart.posterior.blocks import OFFSET, Rows, factor_rows, predictor_blocks
 from twopart.posterior.density import log_density
@@ -15,7 +15,7 @@ from twopart.posterior.parameters import Parameters
 from twopart.posterior.program import Program
 from twopart.posterior.tape import Tape, Value
 from twopart.posterior.whitening import Whitening
-from twopart.priors.plan import PartPlan, PriorPlan
+from twopart.priors.plan import PriorPlan
 from twopart.sampling.target import Target
 
 _MOST_DENSE = 256
@@ -56,6 +56,7 @@ class Posterior(Target):
             terms = parameters.coefficients(part, matrices.parts[part], part_plan)
             pending += [(size * (size > _MOST_DENSE // 4), define) for size, define in terms]
         self.core = self.dense = min(tape.dimension, _MOST_DENSE)
+        core_operations = len(tape.operations)
         # Each is whitened given those before it, so the many levels that matter most come last.
         for _, define in sorted(pending, key=lambda pair: pair[0]):
             define()
@@ -77,24 +78,14 @@ class Posterior(Target):
         self.dimension, self.stride, self.seconds = tape.dimension, program.stride, program.seconds
         self.adjustable = whitening.active
         self.outputs = len(self.names), len(self._places) - len(self.names)
-        self.mirror = self._mirror(matrices, own)
+        self.prior_code = program.head(core_operations)
+        self.reversible = tuple(each for each in parameters.reversible if each < self.core)
 
     def _define(self, grouping: Grouping, position: int, root: list[list[Value]]) -> None:
         names = [effect_name(effect, grouping.name) for effect in grouping.sets[position]]
         self.effects |= dict.fromkeys(names, len(grouping.levels))
         for v in self._whitening.whiten(names, len(grouping.levels), root):
             self._whitening.tape.add(-0.5, v, v)
-
-    def _mirror(self, matrices: Matrices, parts: dict[str, PartPlan]) -> np.ndarray | None:
-        """A coupling's coefficient and its source's can both change sign and fit the same."""
-        coordinates, signs = self._parameters.coordinates, np.ones(self.stride)
-        for part in parts:
-            for coupling in matrices.parts[part].couplings:
-                if coupling.name and np.isinf(parts[part].couplings[coupling.name][0].bounds).all():
-                    signs[coordinates[coefficient_name(part, coupling.name)]] = -1
-                    for term in range(len(matrices.parts[coupling.source].terms)):
-                        signs[coordinates.get((coupling.source, term), [])] = -1
-        return signs if (signs < 0).any() else None
 
     def retune(self, points: np.ndarray, caution: float = 0.0) -> Callable[[], None]:
         return self._whitening.retune(self._program, points, caution)

@@ -83,6 +83,12 @@ class Program:
         header += [tape.size, self.stride, self._batch, len(self._factors)]
         self.code = np.array(header + [f for each in self._factors for f in each], dtype=np.int64)
 
+    def head(self, operations: int) -> np.ndarray:
+        """The code for what the first operations add to the log density, with no rows."""
+        code = self.code[: density.HEADER].copy()
+        code[[density.LIVE, density.FACTORS]] = operations, 0
+        return code
+
     def workspace(self, batched: bool = False) -> np.ndarray:
         """Room for one thread. It holds a copy of the constants as they are now."""
         copies = self._batch if batched else 1

@@ -9,7 +9,8 @@ from twopart.compiled.kernel import aligned_zeros
 from twopart.compiled.lanes import padded
 from twopart.compiled.threads import map_threads
 from twopart.sampling import nuts
-from twopart.sampling.start import Start, retune_safely
+from twopart.sampling.modes import jump_table
+from twopart.sampling.newton import Mode, retune_safely
 from twopart.sampling.target import JOB_SECONDS, Target
 
 # Rounds of warm-up: iterations of each of four chains, whether to retune the coordinates after
@@ -23,6 +24,7 @@ _ROUNDS = [
 ]
 WARMUP = sum(length for length, *_ in _ROUNDS)
 _SEGMENT_VALUES = 2**18
+_OVERDISPERSION = 1.5  # of the starting points, against the spread at their mode
 
 Keep = Callable[[int, int, np.ndarray, np.ndarray], None]  # chain, first draw, rows, divergences
 
@@ -33,7 +35,9 @@ def usual_acceptance(target: Target) -> float:
 
 
 class _Chain:
-    def __init__(self, target: Target, seed: np.random.SeedSequence, stop: np.ndarray) -> None:
+    def __init__(
+        self, target: Target, seed: np.random.SeedSequence, jumps: np.ndarray, stop: np.ndarray
+    ) -> None:
         self.normal, self._uniform = map(np.random.default_rng, seed.spawn(2))
         self.states = aligned_zeros(nuts.STATES * (nuts.SCALARS + 3 * target.stride))
         self.position = self.states[nuts.SCALARS : nuts.SCALARS + target.stride]
@@ -45,7 +49,8 @@ class _Chain:
         self.settings = settings = np.zeros(nuts.SETTINGS, dtype=np.int64)
         settings[nuts.DENSITY], settings[nuts.CODE] = target.kernel.address, target.code.ctypes.data
         settings[nuts.STRIDE], settings[nuts.DENSE] = target.stride, padded(target.dense)
-        settings[nuts.MIRROR] = 0 if target.mirror is None else target.mirror.ctypes.data
+        settings[nuts.JUMPS], settings[nuts.JUMP_COUNT] = jumps.ctypes.data, len(jumps)
+        settings[nuts.CORE] = padded(target.core)
         settings[nuts.UNIFORM] = ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0
         settings[nuts.GENERATOR], settings[nuts.STOP] = interface.state_address, stop.ctypes.data
         settings[nuts.DEPTH], settings[nuts.SUMS] = depth, -(-self._sums.ctypes.data // 64) * 64
@@ -53,20 +58,28 @@ class _Chain:
 
 class Chains:
     def __init__(
-        self, target: Target, start: Start, seed: np.random.SeedSequence, count: int
+        self, target: Target, modes: list[Mode], seed: np.random.SeedSequence, count: int
     ) -> None:
-        self.target, self._stop = target, np.zeros(1, dtype=np.int64)
-        self._chains = [_Chain(target, each, self._stop) for each in seed.spawn(count)]
-        self._root, self._scales = start.root, np.ones(target.dimension - target.dense)
+        self.target, self._modes, self._stop = target, modes, np.zeros(1, dtype=np.int64)
+        self._jumps = jump_table(target, modes)
+        self._chains = [_Chain(target, each, self._jumps, self._stop) for each in seed.spawn(count)]
+        self._root, self._scales = np.eye(target.dense), np.ones(target.dimension - target.dense)
+        self._root[: target.core, : target.core] = modes[0].root
         self._step = min(0.7, 1.2 * target.dimension**-0.25)
         self.steps = 16.0  # gradients an iteration, as last seen
-        for chain in self._chains:
-            noise = chain.normal.standard_normal(target.dimension)
-            noise[: target.dense] = np.clip(self._root @ noise[: target.dense], -2, 2)
-            tries = np.tile(start.point, (4, 1))
-            tries[:, : target.dimension] += np.outer([1, 0.3, 0.05, 0], noise)
-            values = target.evaluate(tries)[0]
-            chain.position[:] = tries[(values > values[-1] - 50 - 3 * target.dimension).argmax()]
+        # Every mode gets a chain, so that R-hat notices if the jumps cannot link them.
+        for number, chain in enumerate(self._chains):
+            chain.position[:] = self._dispersed(modes[number if number < len(modes) else 0], chain)
+
+    def _dispersed(self, mode: Mode, chain: _Chain) -> np.ndarray:
+        """A random point around the mode, drawn in if the density there is far too low."""
+        target = self.target
+        noise = chain.normal.standard_normal(target.dimension)
+        noise[: target.core] = np.clip(_OVERDISPERSION * mode.root @ noise[: target.core], -2, 2)
+        tries = np.tile(mode.point, (4, 1))
+        tries[:, : target.dimension] += np.outer([1, 0.3, 0.05, 0], noise)
+        values = target.evaluate(tries)[0]
+        return tries[(values > values[-1] - 50 - 3 * target.dimension).argmax()]
 
     def count(self, what: int) -> int:
         return sum(int(chain.settings[what]) for chain in self._chains)
@@ -132,13 +145,23 @@ class Chains:
         for chain in self._chains:
             chain.settings[nuts.SATURATED] = 0
 
+    def _centred(self, points: np.ndarray) -> np.ndarray:
+        """Each point less the mean at its own mode: jumps cover the distance between modes."""
+        if len(self._modes) == 1:
+            return points - points.mean(axis=0)
+        nearest = np.argmin([mode.squared_distance(points) for mode in self._modes], axis=0)
+        centred = points.copy()
+        for mode in np.unique(nearest):
+            centred[nearest == mode] -= points[nearest == mode].mean(axis=0)
+        return centred
+
     def _refit(self, points: np.ndarray, gradients: np.ndarray) -> None:
         """The metric under which draws and gradients have the same covariance.
 
         For a normal density that is exact from very few draws (Seyboldt et al., nutpie).
         """
         dense, end = self.target.dense, self.target.dimension
-        x, g = points - points.mean(axis=0), gradients - gradients.mean(axis=0)
+        x, g = self._centred(points), gradients - gradients.mean(axis=0)
         ratio = (x[:, dense:end] / self._scales) ** 2, (g[:, dense:end] * self._scales) ** 2
         self._scales = self._scales * ((ratio[0].sum(0) + 5) / (ratio[1].sum(0) + 5)) ** 0.25
         x, g = np.linalg.solve(self._root, x[:, :dense].T), self._root.T @ g[:, :dense].T

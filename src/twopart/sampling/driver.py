@@ -8,13 +8,22 @@ import numpy as np
 from twopart.sampling import nuts
 from twopart.sampling.chains import Chains, usual_acceptance
 from twopart.sampling.independence import sample_independently
-from twopart.sampling.mixing import ESS_LIMIT, RHAT_LIMIT, bulk_ess_and_rhat, effect_rhat_limit
-from twopart.sampling.start import find_start
+from twopart.sampling.mixing import (
+    ESS_LIMIT,
+    RHAT_LIMIT,
+    bulk_ess_and_rhat,
+    effect_rhat_limit,
+    tail_ess,
+)
+from twopart.sampling.modes import find_modes
+from twopart.sampling.newton import refuse_rounding
 from twopart.sampling.target import Target
 
 _MOST_THINNING = 16
 _EXTRA_SECONDS = 60.0  # of one core, by the target's own estimate
 _CAREFUL_ACCEPTANCE = 0.93
+_TAIL_SHARE = 0.3  # of the draws: the tail ESS worth running on for, where that is cheap
+_TAIL_SECONDS = 1.0
 
 
 @dataclass
@@ -46,6 +55,9 @@ class Sample:
         limits = 1 + (limits - 1) * max(1.0, 2000 / self.divergent.shape[1] / 2)
         enough = max(size / 10, min(ESS_LIMIT, size / 4))
         return not ((self.mixing[0] <= enough).any() or (self.mixing[1] >= limits).any())
+
+    def tails_mixed(self) -> bool:
+        return not (tail_ess(self.values[0]) < _TAIL_SHARE * self.divergent.size).any()
 
 
 def _extend(
@@ -81,9 +93,11 @@ def draw_sample(
     allow_independence: bool = True,
 ) -> Sample:
     rng = np.random.default_rng(seed.spawn(1)[0])
-    start = find_start(target, rng)
-    if allow_independence and start.converged and target.core == target.dimension:
-        points = sample_independently(target, start, rng, chains, draws, advanced)
+    modes = find_modes(target, rng)
+    refuse_rounding(target, modes[0])
+    plain = len(modes) == 1 and modes[0].converged and target.core == target.dimension
+    if allow_independence and plain:
+        points = sample_independently(target, modes[0], rng, chains, draws, advanced)
         if points is not None:
             sample = Sample.empty("independence", target, chains, draws)
             sample.gradients = chains * draws
@@ -93,15 +107,20 @@ def draw_sample(
                 return sample
 
     walkers, sample = (
-        Chains(target, start, seed, chains),
+        Chains(target, modes, seed, chains),
         Sample.empty("nuts", target, chains, draws),
     )
     walkers.warm_up(usual_acceptance(target), 1, advanced)
     _extend(walkers, sample, 0, 1, advanced)
     allowed = 3 * sample.gradients + _EXTRA_SECONDS / target.seconds
     thinning, careful = 1, False
-    while not (mixed := sample.mixed()) or sample.divergent.any():
+    while True:
         cost = walkers.steps * chains * draws * thinning
+        # A model with no whitened effects is here for its long tails, which mix slowest.
+        polish = target.core == target.dimension and cost * target.seconds < _TAIL_SECONDS
+        mixed = sample.mixed() and (not polish or sample.tails_mixed())
+        if mixed and not sample.divergent.any():
+            break
         if sample.gradients + cost > allowed or thinning >= _MOST_THINNING:
             break
         if not careful and (sample.divergent.any() or thinning >= 4):

@@ -1,14 +1,16 @@
 """Metropolis–Hastings with proposals from one multivariate t, scored in batches.
 
 With many rows and few parameters the posterior is close to normal, nearly every proposal is
-accepted, and a draw costs one pass over the rows with no gradient.
+accepted, and a draw costs one pass over the rows with no gradient. Its weights say nothing of
+places that it never proposes, so it also probes beyond them, and gives way to NUTS if mass may
+lie there.
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from twopart.sampling.start import Start
+from twopart.sampling.newton import Mode
 from twopart.sampling.target import Target
 
 _PILOT = 256
@@ -16,6 +18,9 @@ _BURN_IN = 10
 _LEAST_EFFICIENCY = 0.5  # the share of proposals that their weights make effective
 _LARGEST_K = 0.7
 _HARMLESS_WEIGHT = 6.0  # times the mean: however its tail looks, a chain soon leaves such a point
+_PROBE_DISTANCE = 4.0  # in sds: about as far as the furthest proposal goes in any one direction
+_MOST_BEYOND = 1e-3  # of the mass, past one probe; a normal law has 3e-5
+_SUSPECTS = 8  # the heaviest proposals, whose directions are probed too
 
 
 def pareto_k(weights: np.ndarray) -> float:
@@ -43,9 +48,9 @@ def _suits(log_weights: np.ndarray) -> bool:
 
 
 class _Proposal:
-    def __init__(self, target: Target, start: Start, rng: np.random.Generator) -> None:
+    def __init__(self, target: Target, mode: Mode, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
-        self.centre, self.root = start.point.copy(), start.root
+        self.centre, self.root = mode.point.copy(), mode.root
         self.df = 10.0 + 4 * target.dimension
 
     def draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,16 +79,40 @@ class _Proposal:
             self.centre[:size] += self.root @ np.clip(pull, -1, 1)
 
 
+def _thin_tails(target: Target, mode: Mode, directions: np.ndarray) -> bool:
+    """Whether next to no mass lies far out from the mode in each direction, given in sds.
+
+    A tail may follow a ridge that curves away from the straight line. The gradient across the
+    line says how much higher that ridge is, and the gradient along it how slowly the tail falls.
+    """
+    size = target.dimension
+    directions = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    points = np.tile(mode.point, (len(directions), 1))
+    points[:, :size] += _PROBE_DISTANCE * directions @ mode.root.T
+    heights, gradients = target.evaluate(points, gradient=True)
+    inside = np.isfinite(heights)
+    slopes = gradients[inside, :size] @ mode.root
+    along = (slopes * directions[inside]).sum(axis=1)
+    across_squared = (slopes**2).sum(axis=1) - along**2
+    rise = np.minimum(0.5 * across_squared, _PROBE_DISTANCE**2 / 2)
+    ridge = heights[inside] + rise - mode.height
+    beyond = np.exp(np.minimum(ridge, 0)) / np.sqrt(2 * np.pi) / np.maximum(-along, 1e-9)
+    return bool((beyond < _MOST_BEYOND).all())
+
+
 def sample_independently(
     target: Target,
-    start: Start,
+    mode: Mode,
     rng: np.random.Generator,
     chains: int,
     draws: int,
     advanced: Callable[[int], None],
 ) -> np.ndarray | None:
     """Points (chain, draw, coordinate), or None if the proposal does not fit the density."""
-    proposal = _Proposal(target, start, rng)
+    # A row of the root is the way that all coordinates go, on average, when one is far out.
+    if not _thin_tails(target, mode, np.concatenate([mode.root, -mode.root])):
+        return None
+    proposal = _Proposal(target, mode, rng)
     proposal.recentre()
     count = max(chains * (draws + _BURN_IN), 2 * _PILOT)
     points, log_proposal = proposal.draw(count)
@@ -95,7 +124,9 @@ def sample_independently(
         advanced(len(log_weights[some]))
         if not first and not _suits(log_weights[some]):
             return None
-    if not _suits(log_weights):
+    heaviest = points[np.argsort(log_weights)[-_SUSPECTS:]] - mode.point
+    suspects = np.linalg.solve(mode.root, heaviest.T[: target.dimension]).T
+    if not (_suits(log_weights) and _thin_tails(target, mode, suspects)):
         return None
     offers = (log_weights + rng.standard_exponential(count)).tolist()
     weights, kept = log_weights.tolist(), []

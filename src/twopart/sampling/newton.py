@@ -1,22 +1,49 @@
-"""Finding the bulk of a density, and its curvature there, by Newton's method."""
+"""Finding a mode of a density, and the curvature there, by Newton's method."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from twopart.errors import ModelError
+from twopart.errors import LimitError, ModelError
 from twopart.sampling.target import Target
 
 _DIFFERENCE = 1e-6
 _LONGEST_STEP = 3.0
 _LENGTHS = np.array([1.0, 0.4, 0.1, 0.01, 1e-4])
+_MOST_ROUNDING = 0.1  # in a third difference of the log density
 
 
 @dataclass(frozen=True)
-class Start:
+class Mode:
+    """A normal approximation to the core coordinates around a local maximum."""
+
     point: np.ndarray
-    root: np.ndarray  # of the covariance that the curvature implies, over the dense coordinates
+    height: float  # the log density there
+    root: np.ndarray  # of the covariance that the curvature implies
     converged: bool
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        return self.root @ self.root.T
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        inverse = np.linalg.inv(self.root)
+        return inverse.T @ inverse
+
+    @cached_property
+    def log_mass(self) -> float:
+        """Laplace's approximation, up to a constant that all modes share."""
+        return self.height + np.linalg.slogdet(self.root)[1]
+
+    def squared_distance(self, points: np.ndarray) -> np.ndarray:
+        gaps = (points - self.point)[..., : len(self.root)]
+        return ((gaps @ self.precision) * gaps).sum(axis=-1)
+
+    def holds(self, point: np.ndarray) -> bool:
+        """Whether the point is no further out than draws around this mode usually are."""
+        return bool(self.squared_distance(point) <= len(self.root) + 1)
 
 
 def _curvature(
@@ -36,7 +63,7 @@ def _curvature(
     return values[0], gradients[0, :count], root
 
 
-def _feasible(target: Target, rng: np.random.Generator) -> np.ndarray:
+def feasible_point(target: Target, rng: np.random.Generator) -> np.ndarray:
     points = np.zeros((1, target.stride))
     for spread in (0.3, 1.0, 2.0, None):
         values = target.evaluate(points)[0]
@@ -59,8 +86,9 @@ def retune_safely(target: Target, points: np.ndarray, kept: np.ndarray, caution:
         undo()
 
 
-def find_start(target: Target, rng: np.random.Generator) -> Start:
-    point, core = _feasible(target, rng), target.core
+def find_mode(target: Target, point: np.ndarray) -> Mode:
+    """Whitened coordinates stay at 0 and are retuned on the way, which integrates them out."""
+    core = target.core
     # With whitened effects the density changes under our feet, and warm-up finishes the job.
     enough, rounds = (0.3, 12) if target.adjustable else (1e-3, 60)
     converged = False
@@ -77,9 +105,20 @@ def find_start(target: Target, rng: np.random.Generator) -> Start:
         tries[:, :core] += _LENGTHS[:, None] * step
         values = target.evaluate(tries)[0]
         if values.max() > value:
-            point = tries[values.argmax()]
+            point, value = tries[values.argmax()], values.max()
         elif not target.adjustable:
             break
-    whole = np.eye(target.dense)
-    whole[:core, :core] = root
-    return Start(point, whole, converged)
+    return Mode(point, float(value), root, converged)
+
+
+def refuse_rounding(target: Target, mode: Mode) -> None:
+    """Over steps of a thousandth of an sd, a third difference is nothing but rounding error."""
+    points = np.tile(mode.point, (8, 1))
+    points[:, : target.core] += 1e-3 * np.outer(np.arange(8), mode.root.sum(axis=1))
+    values = target.evaluate(points)[0]
+    if np.isfinite(values).all() and np.abs(np.diff(values, 3)).max() > _MOST_ROUNDING:
+        raise LimitError(
+            "This posterior is too narrow for 16-digit arithmetic, whose rounding would distort "
+            "it. Look for huge frequencies, an outcome that the terms fit almost exactly, or a "
+            "prior that is very far from the data."
+        )

@@ -26,8 +26,8 @@ from twopart.compiled.linear import clear, copy, multiply
 from twopart.sampling.target import WALL, call_density
 
 # The chain's settings: addresses, sizes, and counts that the kernel adds to.
-(DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, MIRROR, UNIFORM, GENERATOR, STOP, DEPTH, SUMS,
- GRADIENTS, SATURATED, SETTINGS) = range(15)  # fmt: skip
+(DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, JUMPS, JUMP_COUNT, CORE, UNIFORM, GENERATOR, STOP,
+ DEPTH, SUMS, GRADIENTS, SATURATED, SETTINGS) = range(17)  # fmt: skip
 # A state is a vector of scalars and then the position, the gradient and the momentum.
 LOG_DENSITY, ENERGY, SCALARS = 0, 1, WIDTH
 CURRENT, CANDIDATE, BACK, FRONT, SPARE, CHECK, VELOCITY, STATES = range(8)
@@ -188,14 +188,18 @@ def _transition(chain: Pointer, states: Pointer, step: float) -> tuple[float, in
 
 
 @helper
-def _reflect(chain: Pointer, states: Pointer) -> None:
-    """A Metropolis move to the mirror image of the current point."""
+def _jump(chain: Pointer, states: Pointer) -> None:
+    """A Metropolis move between modes, by a random row of `modes.jump_table`."""
     current, image = _state(chain, states, CURRENT), _state(chain, states, CHECK)
-    signs = pointer_to(chain[MIRROR], np.float64)
-    for i in range(0, chain[STRIDE], WIDTH):
-        store(image, SCALARS + i, load(current, SCALARS + i) * load(signs, i))
+    size, which = chain[CORE], int(_random(chain) * chain[JUMP_COUNT])
+    row = advance(pointer_to(chain[JUMPS], np.float64), which * (WIDTH + size + size * size))
+    here, there = advance(current, SCALARS), advance(image, SCALARS)
+    copy(there, here, chain[STRIDE])
+    multiply(there, advance(row, WIDTH + size), size, size, here, size)
+    for i in range(0, size, WIDTH):
+        store(there, i, load(there, i) + load(row, WIDTH + i))
     _evaluate(chain, image)
-    if math.log(_random(chain)) < image[LOG_DENSITY] - current[LOG_DENSITY] < math.inf:
+    if math.log(_random(chain)) < image[LOG_DENSITY] - current[LOG_DENSITY] + row[0] < math.inf:
         copy(current, image, SCALARS + 2 * chain[STRIDE])
 
 
@@ -221,8 +225,8 @@ def run_chain(
             return
         copy(advance(current, SCALARS + 2 * stride), advance(momenta, k * stride), stride)
         acceptance, diverged = _transition(chain, states, tuning[STEP])
-        if chain[MIRROR] and _random(chain) < 0.5:
-            _reflect(chain, states)
+        if chain[JUMP_COUNT]:
+            _jump(chain, states)
         if tuning[ACCEPTANCE]:
             tuning[TUNED] += 1.0
             tuning[STEP] *= math.exp(

@@ -22,6 +22,7 @@ class Target:
 
     kernel: Kernel
     code: np.ndarray
+    prior_code: np.ndarray  # with it the kernel gives the log prior of the core coordinates
     workspace: Callable[..., np.ndarray]
     dimension: int
     stride: int
@@ -30,7 +31,7 @@ class Target:
     seconds: float  # a gradient's rough cost, worked out and not timed, so that runs repeat
     outputs: tuple[int, int]  # reported values kept in double precision, and then in single
     adjustable: bool = False  # whether `retune` does anything
-    mirror: np.ndarray | None = None  # signs that may take a point from one mode to another
+    reversible: tuple[int, ...] = ()  # core coordinates that may have a mode of either sign
 
     def retune(self, points: np.ndarray, caution: float = 0.0) -> Callable[[], None]:
         """Improve the coordinates near these points. Returns a function that takes that back."""
@@ -40,20 +41,20 @@ class Target:
         """The reported values at each point."""
         raise NotImplementedError
 
-    def evaluate(self, points: np.ndarray, gradient: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(
+        self, points: np.ndarray, gradient: bool = False, prior: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Log densities, with −∞ where there is none; and gradients, if asked for."""
         values = np.empty(len(points))
         gradients = np.empty_like(points if gradient else points[:, :0])
-        size = len(points)
-        if size * self.seconds > 5e-4:
+        size, code = len(points), self.prior_code if prior else self.code
+        if not prior and size * self.seconds > 5e-4:
             size = min(-(-size // 2), max(WIDTH // 4, int(JOB_SECONDS / self.seconds)), 256)
 
         def run(start: int) -> None:
             some, work = slice(start, start + size), self.workspace(batched=True)
             count = len(points[some])
-            self.kernel(
-                self.code, work, points[some], count, values[some], gradients[some], gradient
-            )
+            self.kernel(code, work, points[some], count, values[some], gradients[some], gradient)
 
         map_threads(run, range(0, len(points), size))
         return np.where((values > WALL / 2) & (values < np.inf), values, -np.inf), gradients

@@ -5,13 +5,28 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from twopart.compiled.elementary import log1p
+from twopart.compiled.elementary import expm1, log1p
 from twopart.compiled.kernel import inline
 from twopart.compiled.lanes import Lanes, any_lane, where
 from twopart.families.body import Array
 from twopart.families.counts import CountBody
 from twopart.families.rows import row_kernel
-from twopart.families.special import log_any, logistic, prepare_shape, stirling
+from twopart.families.special import LARGE, log_any, logistic, prepare_shape, smaller, stirling
+
+
+@inline
+def _large_count(y: Lanes, shape: Lanes, gap: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The log probability less its value at level = y, by the log level, and by the log shape.
+
+    `gap` is log(level / y). The law treats y and the shape alike, with the gap's sign changed, and
+    no large terms cancel if the smaller of the two leads.
+    """
+    sign, least = where(y < shape, 1.0, -1.0), smaller(y, shape)
+    share, growth = least / (y + shape), expm1(smaller(sign * gap, 700.0))
+    log_ratio = log1p(share * growth)
+    slope = -sign * least * (1.0 - share) * growth / (1.0 + share * growth)
+    by_shape = -shape * where(y < shape, log_ratio, log_ratio + gap) - slope
+    return least * sign * gap - (y + shape) * log_ratio, slope, by_shape
 
 
 @inline
@@ -26,7 +41,13 @@ def _plain(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[L
         own, own_slope = stirling(shape + y, log_shape + grown)
         value += (shape - 0.5) * grown + (own - remainder)
         value += y * (grown + log_q + log_level - log_y)
-        by_shape += shape * grown + (0.5 * y + shape * own_slope) * share - remainder_slope
+        stirling_slope = (0.5 * y + shape * own_slope) * share - remainder_slope
+        by_shape += shape * grown + stirling_slope
+        if any_lane(y > LARGE):
+            misfit, misfit_slope, misfit_by_shape = _large_count(y, shape, log_level - log_y)
+            value = where(y > LARGE, misfit - 0.5 * grown + (own - remainder), value)
+            slope = where(y > LARGE, misfit_slope, slope)
+            by_shape = where(y > LARGE, misfit_by_shape + stirling_slope, by_shape)
     return value, slope, by_shape, zero_rate, shape * p
 
 

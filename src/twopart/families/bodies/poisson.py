@@ -3,25 +3,36 @@
 import numpy as np
 from scipy import special
 
-from twopart.compiled.elementary import exp
-from twopart.compiled.lanes import Lanes, spread
+from twopart.compiled.elementary import exp, log
+from twopart.compiled.kernel import inline
+from twopart.compiled.lanes import Lanes, any_lane, spread, where
 from twopart.families.body import Array
 from twopart.families.counts import CountBody
 from twopart.families.rows import row_kernel
-from twopart.families.special import log_any
+from twopart.families.special import LARGE, exp_excess, log_any
+
+
+@inline
+def _plain(y: Lanes, best: Lanes, log_level: Lanes, level: Lanes) -> Lanes:
+    """The log probability less its largest value over the level, which is `best`."""
+    value = y * log_level - level - best
+    if any_lane(y > LARGE):
+        # Pooled rows are off by a constant in this form, which the sampler does not notice.
+        value = where(y > LARGE, -y * exp_excess(log_level - log(y)), value)
+    return value
 
 
 @row_kernel()
 def _row(y: Lanes, best: Lanes, log_level: Lanes, _: Lanes) -> tuple[Lanes, ...]:
     level = exp(log_level)
-    return y * log_level - level - best, y - level, spread(0.0)
+    return _plain(y, best, log_level, level), y - level, spread(0.0)
 
 
 @row_kernel()
 def _truncated(y: Lanes, best: Lanes, log_level: Lanes, _: Lanes) -> tuple[Lanes, ...]:
     level = exp(log_level)
     log_positive, slope = log_any(level, log_level)
-    return y * log_level - log_positive - level - best, y - slope - level, spread(0.0)
+    return _plain(y, best, log_level, level) - log_positive, y - slope - level, spread(0.0)
 
 
 class Poisson(CountBody):
