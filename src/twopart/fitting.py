@@ -8,7 +8,7 @@ import numpy as np
 from twopart import limits
 from twopart.compiled.threads import serial_algebra
 from twopart.design import Learned, learn_design
-from twopart.design.checks import check_offsets, sparse_level_notes
+from twopart.design.checks import check_offsets, refuse_empty_parts, sparse_level_notes
 from twopart.design.names import parameter_names
 from twopart.errors import DataError, LimitError, ModelError, checked_count
 from twopart.posterior.draws import Draws, SamplerRecord
@@ -35,12 +35,11 @@ class Problem:
     plan: PriorPlan
 
     @classmethod
-    def from_data(
-        cls, model: "Model", data: Any, sheet: Any = None, outcome: bool = True
-    ) -> "Problem":
-        learned = learn_design(
-            model.formulas, data, weights=model.weights, sheet=sheet, outcome=outcome
-        )
+    def from_data(cls, model: "Model", data: Any, outcome: bool = True) -> "Problem":
+        source = model.source_for(data)
+        model = model.written_out(source)
+        refuse_empty_parts(model.formulas, model.family.body.name)
+        learned = learn_design(model.formulas, source, weights=model.weights, outcome=outcome)
         y = learned.design.outcome(learned.data) if outcome else None
         if y is not None:
             name = model.formulas.outcome.text

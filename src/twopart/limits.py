@@ -1,6 +1,9 @@
 """Stated limits. Past one, a job is refused before its memory is taken."""
 
+ROWS = 50_000_000  # of a table that is read into memory
+TABLE_CELLS = 500_000_000
 FORMULA_CHARACTERS = 20_000
+FORMULA_DEPTH = 50  # of brackets
 FORMULA_TERMS = 2_000
 COLUMNS_PER_PART = 2_000
 FACTOR_LEVELS = 2_000
@@ -11,4 +14,7 @@ COUNT = 2**53  # beyond it, not every whole number can be held
 CHAINS = 64
 DRAWS = 1_000_000  # over all chains
 STORED_VALUES = 2_000_000_000  # draws × (parameters + group effects)
-MATRIX_VALUES = 1_000_000_000  # rows × columns of one term
+MATRIX_VALUES = 100_000_000  # rows × the columns that terms expand to, if those are held in full
+ESTIMATE_VALUES = 200_000_000  # rows × draws of a table of averages, ranks or contrasts
+ESTIMATE_WORK = 500_000_000_000  # distinct rows × values × draws of a marginal average
+EXPANDED_ROWS = 5_000_000  # where each row is repeated by its frequency

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from twopart.design import Formulas, learn_design
-from twopart.design.checks import check_offsets
-from twopart.errors import DataError, ModelError, checked_seed, choices, warn
+from twopart.design.checks import check_offsets, refuse_empty_parts
+from twopart.design.formulas import DOT, follows_level, with_dot_as
+from twopart.errors import DataError, ModelError, checked_seed, choices, printable, warn
 from twopart.families import get_family
 from twopart.fitting import Problem
 from twopart.priors import Prior
 from twopart.results import Fit
 from twopart.results.truth import true_draws
-from twopart.tables import read_table
+from twopart.tables import Source, read_table
 
 
 class Model:
@@ -71,6 +72,21 @@ class Model:
         merged = {**self.priors, **priors}
         return self.replace(priors={key: prior for key, prior in merged.items() if prior})
 
+    def source_for(self, data: Any) -> Source:
+        """Blanks can stand for zeros only in a family that has zeros."""
+        source, family = Source.of(data), self.family
+        return source if family.gate or family.body.discrete else source.without_question()
+
+    def written_out(self, data: Any) -> "Model":
+        """The same model with the table's columns in place of a dot in its formulas."""
+        if DOT not in self.formulas.predictors:
+            return self
+        columns = self.formulas.dot_columns(Source.of(data).column_names(), self.weights)
+        # A gate that is only a dot follows the level, and stays as it is.
+        own = [key for key in self.family.parts if not follows_level(key, self._arguments.get(key))]
+        texts = {key: self._arguments.get(key) for key in ("formula", *own)}
+        return self.replace(**{k: with_dot_as(text, columns) for k, text in texts.items() if text})
+
     def to_json(self) -> dict[str, Any]:
         return self._arguments | {"priors": {k: p.to_json() for k, p in self.priors.items()}}
 
@@ -94,10 +110,10 @@ class Model:
         weighted = f", with frequencies {self.weights}" if self.weights else ""
         lines = [f"{self.family.name} model of {self.formulas.outcome.text}{weighted}"]
         lines += [f"  {part}: {link} ~ {text}" for part, link, text in self.describe_parts()]
-        return "\n".join(lines)
+        return printable("\n".join(lines))
 
     def __repr__(self) -> str:
-        given = "".join(f"\n  {key}: {prior}" for key, prior in self.priors.items())
+        given = printable("".join(f"\n  {key}: {prior}" for key, prior in self.priors.items()))
         return (
             f"{self.heading()}\nPriors:{given}\n  {'any other' if given else 'all'}: defaults, in "
             "units set by the data (a fit lists their values): Normal(·, 2.5) on\n"
@@ -113,17 +129,21 @@ class Model:
         chains: int = 4,
         draws: int = 1000,
         sheet: str | int | None = None,
+        encoding: str | None = None,
+        blanks: str | None = None,
         sampler: str = "auto",
     ) -> Fit:
         """Sample the posterior. `data` is a data frame or a file's path.
 
+        `blanks` says whether a blank outcome is "zero" or a row to "drop".
         `sampler="nuts"` rules out the independence sampler, which is used wherever it suits.
         """
         if sampler not in ("auto", "nuts"):
             raise ModelError(f"sampler is 'auto' or 'nuts', and not {sampler!r}.")
-        problem = Problem.from_data(self, data, sheet)
+        source = Source.of(data, sheet, encoding, blanks)
+        problem = Problem.from_data(self, source)
         fit = problem.sample(checked_seed(seed), chains, draws, sampler == "auto")
-        fit.remember_source(data, sheet)
+        fit.remember_source(source)
         if not fit.diagnostics.ok:
             warn(str(fit.diagnostics))
         return fit
@@ -147,13 +167,15 @@ class Model:
         first, second = np.random.SeedSequence(checked_seed(seed)).generate_state(2).tolist()
         whole = design if isinstance(design, pd.DataFrame) else read_table(design)
         rows = whole.reset_index(drop=True)
+        model = self.written_out(rows)
         if parameters is None:
-            truth = self._prior_for(rows).sample_prior(first, 1)
+            truth = model._prior_for(rows).sample_prior(first, 1)
         else:
-            learned = learn_design(self.formulas, rows, outcome=False)
+            refuse_empty_parts(model.formulas, self.family.body.name)
+            learned = learn_design(model.formulas, rows, weights=self.weights, outcome=False)
             check_offsets(learned, self.family.links)
             sample = true_draws(self.family, learned.matrices, parameters, first)
-            truth = Fit(self, learned.design, learned.data, sample, {}, first, learned.notes)
+            truth = Fit(model, learned.design, learned.data, sample, {}, first, learned.notes)
         outcomes = self.formulas.outcome.solved(truth.simulate(seed=second)[0, 0])
         return whole.iloc[truth.data.index].assign(**outcomes), truth
 

@@ -127,7 +127,7 @@ def test_labels_stay_as_written(tmp_path, encoding):
         (["1.5 kg", "2.5 kg"], "not a number"),
         (["35%", "40"], "percent"),
         (["Tilled", "tilled"], "only in case or spaces"),
-        (["Tilled", "Tilled "], "only in case or spaces"),
+        (["No till", "No  till"], "only in case or spaces"),
     ],
 )
 def test_what_is_ambiguous_is_named(tmp_path, cells, words):

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from twopart.analyses.residuals import Residuals, event_test, grouped_event_test, smooth_test
-from twopart.errors import ModelError, checked_seed
+from twopart.errors import ModelError, checked_seed, printable
 from twopart.fitting import Problem
 from twopart.results import Fit
 from twopart.results.averages import as_list
@@ -20,7 +20,7 @@ from twopart.tables import ordered_levels
 from twopart.tables.text import table_text
 
 FALSE_ALARMS = 0.05  # the most often that a true model is flagged, over all its checks
-_MOST_ROWS = 20_000
+MOST_ROWS = 20_000
 _MOST_VARIABLES = 12
 _BINS = 5
 
@@ -58,14 +58,14 @@ class Check:
 
     def __repr__(self) -> str:
         tables = table_text(self.table.drop(columns="ok")), table_text(self.statistics)
-        return "\n\n".join(filter(None, [self.conclusion, *tables, self.fit.warning]))
+        return printable("\n\n".join(filter(None, [self.conclusion, *tables, self.fit.warning])))
 
     def _repr_html_(self) -> str:
         tables = (
             t.to_html(index=False, float_format="{:.3g}".format)
             for t in (self.table, self.statistics)
         )
-        return f"<p>{escape(self.conclusion)}</p>" + "".join(tables)
+        return printable(f"<p>{escape(self.conclusion)}</p>" + "".join(tables))
 
 
 def _groups(fit: Fit, rows: pd.DataFrame, by: list[str]) -> dict[str, tuple[np.ndarray, list[Any]]]:
@@ -155,9 +155,7 @@ def _statistics(y: np.ndarray, ones: bool) -> dict[str, np.ndarray]:
 
 def _replicate(fit: Fit, rows: pd.DataFrame, seed: int) -> np.ndarray:
     predictor = fit.predictor(rows)
-    blocks = map_blocks(
-        lambda at: predictor.law(at).rvs(random_state=[seed, at.start]), len(rows), predictor.draws
-    )
+    blocks = map_blocks(lambda at: predictor.outcomes(at, [seed]), len(rows), predictor.draws)
     return np.concatenate(list(blocks))
 
 
@@ -168,7 +166,7 @@ def check(fit: Fit, by: Any = None, seed: int | None = None) -> Check:
     seed, by = checked_seed(fit.seed if seed is None else seed), as_list(by)
     rng, rows, ones = np.random.default_rng(seed), fit.rows(extra=by), "one" in fit.family.parts
     total = max(1, round(fit.weights.sum()))
-    chosen = np.sort(rng.choice(total, min(total, _MOST_ROWS), replace=False)) + 0.5
+    chosen = np.sort(rng.choice(total, min(total, MOST_ROWS), replace=False)) + 0.5
     chosen = np.minimum(np.searchsorted(fit.weights.cumsum(), chosen), fit.n_rows - 1)
     rows, y = rows.iloc[chosen], fit.y[chosen]
     law = fit.thinned(int(np.clip(300_000 // len(y), 20, 200))).predictor(rows).law(slice(None))

@@ -9,8 +9,9 @@ import pandas as pd
 
 from twopart.analyses.jobs import Failure, failure_note, run_many, seeds_for
 from twopart.analyses.loo import log_mean_exp, loo, sum_and_error
-from twopart.design.design import complete_rows
-from twopart.errors import DataError, ModelError, checked_count, checked_seed, warn
+from twopart.design.design import read_rows
+from twopart.design.matrices import refuse_matrix
+from twopart.errors import DataError, ModelError, checked_count, checked_seed, printable, warn
 from twopart.fitting import Problem
 from twopart.model import Model
 from twopart.results import Fit
@@ -18,7 +19,7 @@ from twopart.results.averages import as_list
 from twopart.results.estimate import flagged
 from twopart.results.predictor import map_blocks
 from twopart.results.quantities import Quantity, resolve
-from twopart.tables import ordered_levels, read_table
+from twopart.tables import complete_rows, ordered_levels
 from twopart.tables.text import number
 
 
@@ -91,7 +92,7 @@ class CrossValidation:
             f"Cross-validation over {len(self.folds)} folds: RMSE {number(self.rmse)}, elpd "
             f"{self.elpd:,.1f} (standard error {number(self.se)})."
         )
-        return "\n".join([figures, *self.notes])
+        return printable("\n".join([figures, *self.notes]))
 
 
 def _fold(
@@ -105,6 +106,8 @@ def _fold(
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     fit, test = model.fit(frame[~held], seed=seed), frame[held]
     y, predictor = fit.design.outcome(test), fit.predictor(test)
+    if predictor.unknown().any():
+        raise DataError("A held-out combination of predictors does not occur in the other folds.")
 
     def scored(rows: slice) -> np.ndarray:
         law = predictor.law(rows)
@@ -118,6 +121,19 @@ def _fold(
         if np.isnan(points).any():
             raise DataError(f"A held-out {', '.join(by)} does not occur in the other folds.")
     return points, scores, fit.diagnostics.ok
+
+
+def _random_folds(
+    weights: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Pieces of rows, with their folds and weights: each occurrence of a row has its own fold."""
+    if (weights == 1).all():
+        return np.arange(len(weights)), rng.permutation(len(weights)) % count, weights
+    occurrences = np.ceil(weights).astype(np.int64)
+    refuse_matrix("these folds", len(weights), count)
+    dealt = rng.multinomial(occurrences, np.full(count, 1 / count))
+    rows, codes = np.nonzero(dealt)
+    return rows, codes, dealt[rows, codes] * (weights / occurrences)[rows]
 
 
 def cross_validate(
@@ -140,20 +156,21 @@ def cross_validate(
     """
     if point not in ("mean", "median"):
         raise ModelError(f"point is 'mean' or 'median', and not {point!r}.")
-    seed, by, roles = checked_seed(seed), as_list(by), model.formulas.roles
-    extra = [*by, *([folds] if isinstance(folds, str) else [])]
-    numbers = [*model.formulas.outcome_columns, *filter(None, [model.weights])]
-    labels = [name for name in (*roles, *extra) if roles.get(name, "label") == "label"]
-    whole = read_table(data, [*roles, *numbers, *extra], numbers=numbers, labels=labels)
+    seed, by, source = checked_seed(seed), as_list(by), model.source_for(data)
+    model, extra = model.written_out(source), [*by, *([folds] if isinstance(folds, str) else [])]
+    whole, _ = read_rows(model.formulas, source, model.weights, extra=extra)
     problem = Problem.from_data(model, kept := complete_rows(whole)[0])
     places = np.flatnonzero(whole.notna().all(axis=1))[problem.learned.design.weights(kept) > 0]
-    frame, y, weights = whole.iloc[places], problem.y, problem.weights
+    y, weights = problem.y, problem.weights
     if isinstance(folds, str):
-        codes, names = ordered_levels(frame[folds])
+        codes, names = ordered_levels(whole[folds].iloc[places])
         checked_count(f"The number of groups in {folds}", len(names), 10_000, least=2)
     else:
-        names = list(range(1, 1 + checked_count("folds", folds, len(frame), least=2)))
-        codes = np.random.default_rng(seed).permutation(len(frame)) % folds
+        count = checked_count("folds", folds, int(np.ceil(weights).sum()), least=2)
+        pieces, codes, weights = _random_folds(weights, count, np.random.default_rng(seed))
+        used, codes = np.unique(codes, return_inverse=True)
+        names, places, y = (used + 1).tolist(), places[pieces], y[pieces]
+    frame = whole.iloc[places].assign(**{model.weights: weights} if model.weights else {})
     typical = "median" if by and model.family.body.name == "lognormal" else "mean"
     asked = resolve(quantity or typical, model.family)
     jobs = [
@@ -183,8 +200,9 @@ def cross_validate(
         notes.append(f"{shaky} folds did not converge.")
     for note in notes:
         warn(note)
-    predictions = np.full(len(whole), np.nan)
-    predictions[places] = points
+    with np.errstate(invalid="ignore"):
+        totals = (np.bincount(places, each, len(whole)) for each in (points * weights, weights))
+        predictions = np.divide(*totals)
     index = None if whole.index.name == "line" else whole.index
     return CrossValidation(
         float(np.sqrt(np.average((points - y)[done] ** 2, weights=weights[done]))),

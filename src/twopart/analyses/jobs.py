@@ -42,7 +42,7 @@ def run_many(
     import joblib
 
     backend, configured = joblib.parallel.get_active_backend()
-    chosen = configured not in (None, 1) or type(backend).__name__ != "LokyBackend"
+    chosen = configured is not None or type(backend).__name__ != "LokyBackend"
     results: list[Any] = []
     with progress(description, len(jobs)) as advanced:
         # Short work stays in this process, where each fit has all the cores.

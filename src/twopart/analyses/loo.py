@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from twopart.analyses.jobs import Failure, failure_note, run_many, seeds_for
-from twopart.errors import ModelError, warn
+from twopart.errors import ModelError, printable, warn
 from twopart.fitting import Problem
 from twopart.results import Fit
 from twopart.results.predictor import map_blocks
 from twopart.tables.text import number
 
-_SMOOTH_ALL = 1000  # distinct rows; with more, those whose weights are nearly even are left alone
+SMOOTH_ALL = 1000  # distinct rows; with more, those whose weights are nearly even are left alone
 _EVEN = 4.0  # the largest weight over the mean
 _DOUBTFUL = 0.5
 _REFIT_WORK = 4e9  # rows × gradients over all the refits
@@ -45,7 +45,7 @@ class Loo:
             f"Leave-one-out elpd {self.elpd:,.1f} (standard error {number(self.se)}), p_loo "
             f"{self.p_loo:.1f}; {self.refitted.sum()} of {len(self.refitted):,} rows refitted."
         )
-        return "\n".join([figures, *self.notes])
+        return printable("\n".join([figures, *self.notes]))
 
 
 def _left_out(problem: Problem, row: int, seed: int, shape: tuple[int, int]) -> tuple[float, bool]:
@@ -63,7 +63,7 @@ def _importance_sample(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     predictor = fit.predictor(fit.data)
     patterns, rows = predictor.distinct(fit.y)
-    even = _EVEN if len(rows) > _SMOOTH_ALL else 1.001
+    even = _EVEN if len(rows) > SMOOTH_ALL else 1.001
 
     def scored(block: slice) -> np.ndarray:
         scores = predictor.law(rows[block]).logpdf(fit.y[rows[block], None])
@@ -79,7 +79,8 @@ def _importance_sample(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             try:
                 # psislw negates its input, so it is given the log likelihood itself.
                 log_weights, shape = array_stats.psislw(np.maximum(scores[k], -1e300))
-            except ValueError:  # a tail of ties
+            except ValueError:  # too few draws, or a tail of ties: nothing vouches for the row
+                result[2, k] = np.inf
                 continue
             result[1, k] = log_mean_exp(scores[k] + log_weights) + np.log(len(log_weights))
             result[2, k] = shape if np.isfinite(shape) else np.inf

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twopart import limits
 from twopart.analyses.jobs import Failure, failure_note, run_many, seeds_for
+from twopart.design.design import positive_weights
 from twopart.errors import ModelError, checked_count, checked_seed, quietly, warn
 from twopart.fitting import Problem
 from twopart.model import Model
@@ -15,7 +17,8 @@ from twopart.results import Estimate, Fit
 from twopart.results.averages import as_list
 from twopart.results.estimate import summarise
 from twopart.results.quantities import Quantity, resolve
-from twopart.tables import read_table
+from twopart.tables import Source, read_table
+from twopart.tables.labels import find_columns
 
 Truth = tuple[Model, Mapping[str, Any] | None]
 
@@ -30,6 +33,23 @@ def _as_truth(given: Any) -> Truth:
     if isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], Model):
         return given[0], given[1]
     raise ModelError("A truth is (model, parameters), a fit, or a model to draw from its prior.")
+
+
+def _one_row_each(design: pd.DataFrame, models: list[Model]) -> pd.DataFrame:
+    """Rows that a frequency stands for have outcomes of their own, so each needs simulating."""
+    names = {model.weights for model in models if model.weights}
+    if not names:
+        return design
+    if len(names) > 1:
+        raise ModelError(f"The models of a study must share their weights, unlike {sorted(names)}.")
+    (name,) = names
+    given = read_table(design, [name], numbers=[name]).reset_index(drop=True)
+    weights = positive_weights(given, name)[name]
+    counts = np.ceil(weights)
+    checked_count("The sum of the weights", int(counts.sum()), limits.EXPANDED_ROWS)
+    rows = weights.index.repeat(counts.astype(int))
+    own = design.columns[find_columns(design.columns.tolist(), [name], ())[name]]
+    return design.iloc[rows].reset_index(drop=True).assign(**{own: (weights / counts)[rows].array})
 
 
 def _replicate(
@@ -83,6 +103,7 @@ def simulation_study(
         raise ModelError("fitted must be a model, or a mapping of models by name.")
     count = checked_count("replicates", replicates, 1_000_000)
     table = design if isinstance(design, pd.DataFrame) else read_table(design)
+    table = _one_row_each(table, [*models.values(), *(model for model, _ in truths.values())])
     seeds = np.reshape(seeds_for(checked_seed(seed), count * len(truths)), (-1, count)).tolist()
     for model, values in truths.values():  # bad input is refused at once, and not many times over
         data, known = model.simulate_with_truth(table, values, 0)
@@ -159,6 +180,7 @@ def prior_sensitivity(
             'priors names each alternative: {"wide": {"sd": tp.priors.HalfNormal(9)}}.'
         )
     resolve(quantity, model.family)
+    data = Source.of(data)
     models = {"baseline": model} | {name: model.with_priors(own) for name, own in priors.items()}
     with quietly():
         for each in models.values():

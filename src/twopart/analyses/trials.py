@@ -12,13 +12,12 @@ from twopart.analyses.comparison import compare
 from twopart.analyses.jobs import Failure, failure_note, run_many
 from twopart.analyses.presets import STRUCTURES, trial_model
 from twopart.analyses.reported import Reported
-from twopart.design.design import combined_levels
 from twopart.errors import ModelError, checked_seed, warn
 from twopart.fitting import Problem
 from twopart.model import Model
 from twopart.results import Estimate, Fit
 from twopart.results.averages import as_list
-from twopart.tables import label
+from twopart.tables import Source, combined_levels, label
 from twopart.tables.labels import find_level
 
 BODIES = ("hurdle_lognormal", "hurdle_gamma")
@@ -153,6 +152,8 @@ def analyse_trial(
     own_blocks: bool = False,
     seed: int | None = None,
     sheet: str | int | None = None,
+    encoding: str | None = None,
+    blanks: str | None = None,
 ) -> Trial:
     """Fit one of the four models, or without `model` all of them, and report the best.
 
@@ -171,7 +172,8 @@ def analyse_trial(
         for name in families
         for k in (range(4) if model is None else [model])
     }
-    first = Problem.from_data(next(iter(models.values()))[1], data, sheet)
+    source = Source.of(data, sheet, encoding, blanks)
+    first = Problem.from_data(next(iter(models.values()))[1], source)
     frame, notes = first.learned.data, list(first.learned.notes)
     if frame[treatment].nunique() < 2:
         raise ModelError(f"{treatment!r} has only one value, so there is nothing to compare.")
@@ -188,7 +190,7 @@ def analyse_trial(
     comparison = compare(fits) if len(fits) > 1 else None
     order = list(fits if comparison is None else comparison.index)
     name = next((each for each in order if fits[each].diagnostics.ok), order[0])
-    fits[name].remember_source(data, sheet)
+    fits[name].remember_source(source)
     if not fits[name].diagnostics.ok:
         warn(str(fits[name].diagnostics))
     blocks = list(dict.fromkeys([*as_list(replicate), *as_list(block)]))

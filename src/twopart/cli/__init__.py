@@ -1,11 +1,10 @@
 """The `twopart` command."""
 
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 
-from twopart.errors import TwopartError, TwopartWarning
+from twopart.errors import TwopartError, TwopartWarning, tell
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -19,14 +18,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", TwopartWarning)
-            warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_: tell(f"Warning: {message}")
             app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
-            sys.stdout.flush()
     except (TwopartError, CycloptsError) as error:
-        print(error, file=sys.stderr)
+        tell(str(error))
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # as in `twopart … | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 import twopart as tp
-from twopart.cli.options import Common, Names, Numbers, pairs, parse_priors
+from twopart.cli.options import Common, Names, Numbers, Table, pairs, parse_priors
 
 app = App(
     name="twopart",
@@ -16,7 +16,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     help="""Bayesian two-part models for outcomes with many exact zeros.
 
-FILE is CSV, TSV, Excel, ODS or Parquet. Examples:
+FILE is CSV, TSV, Excel, ODS, Parquet, Stata, SPSS or SAS; - is standard input. Examples:
   twopart demo
   twopart trial plots.xlsx --outcome weeds --treatment crop --block block
   twopart experiment ab.csv --outcome revenue --treatment arm
@@ -48,7 +48,7 @@ def demo(*, common: Common = _DEFAULTS) -> None:
 
 @app.command
 def trial(
-    file: Path,
+    file: Table,
     /,
     *,
     outcome: str,
@@ -104,7 +104,7 @@ def trial(
         best=best,
         own_blocks=own_blocks,
         seed=common.seed,
-        sheet=common.sheet,
+        **common.reading,
     )
     if save:
         result.fit.save(save)
@@ -113,7 +113,7 @@ def trial(
 
 @app.command
 def experiment(
-    file: Path,
+    file: Table,
     /,
     *,
     outcome: str,
@@ -178,7 +178,7 @@ def experiment(
         quantiles=quantiles or (),
         best=best,
         seed=common.seed,
-        sheet=common.sheet,
+        **common.reading,
     )
     if save:
         result.fit.save(save)
@@ -187,7 +187,7 @@ def experiment(
 
 @app.command
 def fit(
-    file: Path,
+    file: Table,
     formula: str,
     /,
     *,
@@ -233,7 +233,7 @@ def fit(
     parts = {"zero": zero, "boundary": boundary, "one": one, "dispersion": dispersion}
     links, priors = pairs(link, "zero=probit"), parse_priors(prior)
     model = tp.Model(formula, family=family, links=links, priors=priors, weights=weights, **parts)
-    result = model.fit(file, seed=common.seed, chains=chains, draws=draws, sheet=common.sheet)
+    result = model.fit(file, seed=common.seed, chains=chains, draws=draws, **common.reading)
     if save:
         result.save(save)
     common.show(lambda full: fit_document(result, by, full))
@@ -242,7 +242,7 @@ def fit(
 @app.command
 def predict(
     saved: Path,
-    file: Path,
+    file: Table,
     /,
     *,
     quantity: str = "mean",
@@ -267,7 +267,8 @@ def predict(
     """
     from twopart.display.predictions import prediction_document
     from twopart.errors import ModelError, checked_seed
-    from twopart.tables import write_csv
+    from twopart.results.quantities import resolve
+    from twopart.tables import Source, write_csv
 
     common.check([saved, file], output)
     if (quantile is not None) + (exceeds is not None) + (quantity != "mean") > 1:
@@ -276,9 +277,9 @@ def predict(
     asked = tp.exceeds(exceeds) if exceeds is not None else asked
     result = tp.load(saved)
     result.seed = result.seed if common.seed is None else checked_seed(common.seed)
-    rows = result.design.read(file, groups=groups == "conditional", sheet=common.sheet)
-    estimate = result.predict(rows, asked, groups)
+    rows = result.rows(Source.of(file, **common.reading), groups)
+    estimate = result.predict_rows(rows, resolve(asked, result.family), groups, [file])
     document = cache(partial(prediction_document, result, rows, estimate))
     if output:
-        write_csv(document(False).results["predictions"], output)
+        write_csv(document(False).results["predictions"], output, [saved, file])
     common.show(document)

@@ -1,16 +1,19 @@
 """What the commands share: options, and the way that results leave."""
 
 import ast
+import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from twopart.errors import DataError, ModelError, choices
 
+Table = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Numbers = Annotated[
     list[float] | None, Parameter(consume_multiple=True, allow_leading_hyphen=False)
@@ -28,6 +31,14 @@ class Common:
     """Also write a self-contained HTML report."""
     sheet: str | None = None
     """A workbook's sheet, by name or number."""
+    encoding: str | None = None
+    """A text file's encoding, such as cp1250, if it is unclear."""
+    blanks: Literal["zero", "drop"] | None = None
+    """Whether a blank outcome means that there was none, or that it was not measured."""
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {"sheet": self.sheet, "encoding": self.encoding, "blanks": self.blanks}
 
     def check(self, inputs: list[Path], *outputs: Path | None) -> None:
         """Before any work: no output may replace an input or another output."""
@@ -40,10 +51,18 @@ class Common:
             inputs = [*inputs, output]
 
     def show(self, document: Callable[[bool], Any]) -> None:
+        """The report is written even if nobody is reading the output."""
         brief = document(False)
-        print(brief.json() if self.json else brief.text(), flush=True)
-        if self.report:
-            document(True).write(self.report)
+        try:
+            print(brief.json() if self.json else brief.text(), flush=True)
+        except OSError as error:
+            # Python would try again on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):  # as in `twopart … | head`
+                raise DataError(f"Cannot write the output: {error.strerror or error}.") from None
+        finally:
+            if self.report and not isinstance(sys.exception(), KeyboardInterrupt):
+                document(True).write(self.report)
 
 
 def pairs(given: list[str] | None, example: str) -> dict[str, str]:
@@ -74,6 +93,6 @@ def parse_priors(given: list[str] | None) -> dict[str, Any]:
             parsed[key] = law(ast.parse(text, mode="eval").body)
         except ModelError:
             raise
-        except (SyntaxError, TypeError, ValueError):
+        except (SyntaxError, TypeError, ValueError, OverflowError, RecursionError, MemoryError):
             raise ModelError(f"Cannot read the prior {text}. Write it like {example}.") from None
     return parsed

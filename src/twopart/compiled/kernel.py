@@ -6,7 +6,6 @@ another kernel can be handed its address as plain data, so no combination needs 
 
 import ctypes
 import inspect
-import sys
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -22,6 +21,7 @@ from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from twopart.compiled.cache import PACKAGE, KernelFile
+from twopart.errors import tell
 
 DOUBLES = types.CPointer(types.float64)
 INTEGERS = types.CPointer(types.int64)
@@ -68,7 +68,7 @@ class Kernel:
     @cached_property
     def _compiled(self) -> Any:
         signature = self._signature.args, self._signature.return_type
-        compiled = CFunc(self._function, signature, locals={}, options=dict(_OPTIONS))
+        compiled: Any = CFunc(self._function, signature, locals={}, options=dict(_OPTIONS))
         compiled._cache = self._file
         compiled.compile()
         return compiled
@@ -108,11 +108,9 @@ def compile_all() -> None:
     with _compiling:
         missing = [each for each in _kernels if each._missing]
         if missing:
-            print(
+            tell(
                 "twopart: compiling the sampler for this machine. "
-                "This happens once and takes under a minute.",
-                file=sys.stderr,
-                flush=True,
+                "This happens once and takes under a minute."
             )
         for each in missing:
             each._compiled  # noqa: B018

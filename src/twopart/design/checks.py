@@ -8,11 +8,23 @@ import numpy as np
 
 from twopart.design.columns import ColumnMaker
 from twopart.design.design import Learned
+from twopart.design.formulas import Formulas
 from twopart.design.matrices import Indexed
-from twopart.errors import DataError
+from twopart.errors import DataError, FormulaError, listed
 from twopart.tables import label, ordered_levels, row_label
 
 _LARGEST_OFFSET = 30  # e³⁰ is past any exposure, so this is an exposure that was not logged
+
+
+def refuse_empty_parts(formulas: Formulas, body: str) -> None:
+    """A predictor with no terms is 0, which fixes a gate at 50%, and is seldom what was meant."""
+    for name in (name for name in formulas.texts if formulas.parts[name].empty):
+        remedy = "For a constant that is estimated, write 1."
+        if name in ("zero", "boundary"):
+            remedy = f'For no gate at all, use family="{body}". {remedy}'
+        raise FormulaError(
+            f"The formula for {name}, {formulas.texts[name]!r}, has no terms. {remedy}"
+        )
 
 
 def check_offsets(learned: Learned, links: Mapping[str, Any]) -> None:
@@ -48,8 +60,9 @@ def sparse_level_notes(learned: Learned, y: np.ndarray) -> list[str]:
         codes, levels = ordered_levels(learned.data[name])
         empty = [label(levels[k]) for k in np.flatnonzero(np.bincount(codes, y > 0) == 0)]
         if empty:
-            listed = ", ".join(empty[:12]) + (f" and {len(empty) - 12} more" * (len(empty) > 12))
             basis = "the coupling between the parts and the prior" if coupled else "the prior"
             verb, own = ("has", "its") if len(empty) == 1 else ("have", "their")
-            notes.append(f"{name} {listed} {verb} only zeros, so {own} level rests on {basis}.")
+            notes.append(
+                f"{name} {listed(empty)} {verb} only zeros, so {own} level rests on {basis}."
+            )
     return notes

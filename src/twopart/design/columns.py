@@ -10,9 +10,10 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, TreatmentContrasts
 
 from twopart import limits
-from twopart.design.expressions import Categorical, Expression
-from twopart.design.formulas import Term
-from twopart.design.matrices import INTERCEPT, Dense, Indexed
+from twopart.design.expressions import Expression
+from twopart.design.functions import Categorical
+from twopart.design.matrices import INTERCEPT, Dense, Indexed, refuse_matrix
+from twopart.design.terms import Term
 from twopart.errors import DataError, FormulaError, LimitError, choices
 from twopart.tables import label, ordered_levels, row_label
 
@@ -38,7 +39,11 @@ class _Categories:
             others = [name for k, name in enumerate(self.levels) if k != left_out]
             index = np.where(self.codes == left_out, -1, self.codes - (self.codes > left_out))
             return Indexed(tuple(f"{self.text}[T.{n}]" for n in others), index.astype(np.int32))
-        coding = contrasts.get_coding_matrix(self.levels)
+        refuse_matrix(self.text, len(self.codes), len(self.levels) - 1)
+        try:
+            coding = contrasts.get_coding_matrix(self.levels)
+        except (TypeError, ValueError, LookupError) as error:
+            raise FormulaError(f"Cannot code {self.text}: {error}") from None
         form = contrasts.get_factor_format(self.levels, True)
         names = tuple(form.format(name=self.text, field=field) for field in coding.columns)
         return Dense(names, np.asfortranarray(coding.to_numpy(float)[self.codes]))
@@ -55,9 +60,10 @@ def _times(left: Columns, right: Columns) -> Columns:
         index = np.where(absent, -1, right.index * len(left.names) + left.index).astype(np.int32)
         plain = left.values is None and right.values is None
         return Indexed(names, index, None if plain else left.entries * right.entries)
+    refuse_matrix(
+        names[0], len(left.index if isinstance(left, Indexed) else left.values), len(names)
+    )
     a, b = left.dense(), right.dense()
-    if len(a) * len(names) > limits.MATRIX_VALUES:
-        raise LimitError(f"{names[0]} and its like would need over {limits.MATRIX_VALUES:,} cells.")
     return Dense(names, (b.T[:, None] * a.T).reshape(len(names), -1).T)
 
 
@@ -69,13 +75,38 @@ class ColumnMaker:
         self.series = dict(frame.items())
         self._made: dict[tuple[Term, ...], list[Columns]] = {}
         self._factors: dict[str, Dense | _Categories] = {}
+        self._plain: set[str] = {INTERCEPT}  # the names of columns that are one number alone
+        self._expanded = 0  # columns so far that are held in full, and are not plain
+
+    def is_number(self, factor: Expression) -> bool:
+        return isinstance(self._factor(factor), Dense)
+
+    def structural(self, names: list[str]) -> np.ndarray:
+        """Which of these columns belong to a category or an interaction."""
+        return np.array([name not in self._plain for name in names], dtype=bool)
+
+    def written_out(self, term: Columns) -> np.ndarray:
+        """(column, row), for slopes and couplings, which need each column in full."""
+        self._count(term)
+        return term.dense().T
+
+    def _count(self, term: Columns) -> None:
+        if len(term.names) > 1 or term.names[0] not in self._plain:
+            self._expanded += len(term.names)
+            refuse_matrix(term.names[0], len(self.frame), self._expanded)
+
+    def number_columns(self, factor: Expression) -> np.ndarray:
+        made = self._factor(factor)
+        if not isinstance(made, Dense):
+            raise FormulaError(f"{factor.text} must give numbers.")
+        return made.values
 
     def numbers(self, factor: Expression) -> np.ndarray:
         """An expression that has to give one number a row."""
-        made = self._factor(factor)
-        if not isinstance(made, Dense) or len(made.names) != 1:
+        values = self.number_columns(factor)
+        if values.shape[1] != 1:
             raise FormulaError(f"{factor.text} must give one number for each row.")
-        return made.values[:, 0]
+        return values[:, 0]
 
     def _factor(self, factor: Expression) -> Dense | _Categories:
         if factor.text not in self._factors:
@@ -106,13 +137,16 @@ class ColumnMaker:
             cells = ", ".join(f"{n} is {label(self.series[n].iloc[at])}" for n in factor.roles())
             raise DataError(
                 f"{factor.text} is not finite in {row_label(self.frame, at)}, where {cells}. "
-                "Correct or remove that row, or change the term: a logarithm needs positive "
-                "values, and scale() a column that varies."
+                "A logarithm needs positive values: for a column with zeros use log1p(x) or "
+                "sqrt(x), and for an exposure of 0 give the true one. scale() needs a column "
+                "that varies."
             )
+        self._plain.update(names)
         return Dense(names, values)
 
     def _categories(self, factor: Expression, value: Categorical) -> _Categories:
-        if np.ndim(value.values) != 1 or not isinstance(value.contrasts, Contrasts | None):
+        one_a_row = np.shape(value.values) == (len(self.frame),)
+        if not one_a_row or not isinstance(value.contrasts, Contrasts | None):
             raise FormulaError(f"Write {factor.text} like C(x) or C(x, contr.treatment('base')).")
         series = value.values if isinstance(value.values, pd.Series) else pd.Series(value.values)
         if self.learning and len(series) > limits.FACTOR_LEVELS < (count := series.nunique()):
@@ -123,6 +157,8 @@ class ColumnMaker:
         codes, found = ordered_levels(series)
         present = [label(each) for each in found]
         given = [label(each) for each in value.levels] if value.levels else present
+        if len(set(given)) < len(given):
+            raise FormulaError(f"{factor.text} lists a level twice.")
         levels = self.memory["levels"].setdefault(factor.text, given)
         places = match_labels(present, levels)
         if (places < 0).any():
@@ -162,6 +198,8 @@ class ColumnMaker:
                 whole = pieces[0] if pieces else Dense((INTERCEPT,), np.ones((len(self.frame), 1)))
                 for piece in pieces[1:] if width else ():
                     whole = _times(whole, piece)
+                if width and isinstance(whole, Dense):
+                    self._count(whole)
                 made += [whole] if width else []
         return made
 

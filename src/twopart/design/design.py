@@ -1,13 +1,15 @@
 """A design: formulas, and what they learned from the fitted rows."""
 
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twopart import limits
+from twopart.design.aliases import Aliases, find_aliases
 from twopart.design.columns import ColumnMaker, match_labels
 from twopart.design.formulas import Formulas, PartFormula
 from twopart.design.matrices import (
@@ -18,9 +20,9 @@ from twopart.design.matrices import (
     Matrices,
     PartMatrix,
 )
-from twopart.design.moments import column_moments
-from twopart.errors import DataError, FormulaError, LimitError, warn
-from twopart.tables import label, ordered_levels, read_table, row_label
+from twopart.design.moments import column_moments, repeats
+from twopart.errors import DataError, FormulaError, LimitError, listed, warn
+from twopart.tables import Source, combined_levels, complete_rows, label, refuse_gaps, row_label
 
 
 def _part_matrix(maker: ColumnMaker, formula: PartFormula) -> PartMatrix:
@@ -32,37 +34,26 @@ def _part_matrix(maker: ColumnMaker, formula: PartFormula) -> PartMatrix:
         # Beside a plain part() term, a category's first level is the reference.
         beside = any(other == source and not by for other, _, by in formula.couplings)
         for term in maker.columns(((), rest) if beside else (rest,))[beside:]:
-            for column, values in zip(term.names, term.dense().T, strict=True):
+            for column, values in zip(term.names, maker.written_out(term), strict=True):
                 couplings.append(Coupling(source, f"part({source}):{column}", values))
     offset = sum(map(maker.numbers, formula.offsets)) if formula.offsets else None
     return PartMatrix(tuple(maker.columns(formula.terms)), tuple(couplings), offset)  # type: ignore[arg-type]
 
 
-def combined_levels(frame: pd.DataFrame, by: Any) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
-    """Each row's code among the combinations of these columns that occur, in order."""
-    codes = np.zeros(len(frame), dtype=np.int64)
-    levels: list[tuple[Any, ...]] = [()]
-    for name in by:
-        own, values = ordered_levels(frame[name])
-        codes, cells = pd.factorize(codes * len(values) + own, sort=True)
-        levels = [(*levels[k // len(values)], values[k % len(values)]) for k in cells.tolist()]
-    return codes, levels
-
-
-def refuse_gaps(frame: pd.DataFrame) -> None:
-    for name, gaps in frame.isna().items():
-        if gaps.any():
-            raise DataError(
-                f"Column {name!r} is missing in {row_label(frame, int(gaps.argmax()))}. "
-                "Fill it in, or remove the row."
-            )
+def _refuse_correlations(count: int, grouping: str) -> None:
+    if count > limits.CORRELATED_EFFECTS:
+        raise LimitError(
+            f"At most {limits.CORRELATED_EFFECTS} effects of {grouping} may be correlated. Write "
+            f"(… || {grouping}) to leave them independent, or for a category g, (1 | {grouping}:g)."
+        )
 
 
 @dataclass(frozen=True)
 class Design:
     formulas: Formulas
     weights_column: str | None
-    # Category levels, group levels, the kind of each column and the state of each transform.
+    # Category levels, group levels, the kind of each column, the state of each transform, and
+    # each part's aliased columns.
     memory: dict[str, Any]
 
     @property
@@ -70,58 +61,114 @@ class Design:
         """The columns that are used as categories or groups."""
         return [name for name, role in self.memory["roles"].items() if role == "label"]
 
+    @property
+    def aliases(self) -> dict[str, Aliases]:
+        return {part: Aliases(**own) for part, own in self.memory.get("aliases", {}).items()}
+
+    def held_groupings(self, variable: str) -> list[frozenset[str]]:
+        """The groupings made with the variable in which a row stays when the variable is set.
+
+        Such a grouping holds noise, like the plots of `trt + (1 | block/trt)`. Only one that is
+        all that a part knows of a category holds the effect itself, and follows it.
+        """
+        alone, parts = frozenset([variable]), self.formulas.parts.values()
+        by_part = [(part, [frozenset(group.by) for group in part.groups]) for part in parts]
+        made_with = list(dict.fromkeys(by for _, own in by_part for by in own if variable in by))
+        if variable not in self.formulas.predictors and alone not in made_with:
+            # Of site:block and site:block:plot, it is the coarser that tells blocks apart.
+            return [by for by in made_with if any(other < by for other in made_with)]
+        carries = any(alone in own and not part.uses(variable) for part, own in by_part)
+        return [
+            by for by in made_with if not (by == alone and carries and variable in self.categories)
+        ]
+
     def read(
-        self,
-        source: Any,
-        *,
-        groups: bool = True,
-        extra: Any = (),
-        weighted: bool = False,
-        sheet: Any = None,
+        self, source: Source, *, groups: bool = True, extra: Any = (), weighted: bool = False
     ) -> pd.DataFrame:
         """New rows, read as the fitted ones were. None is dropped, so none may be incomplete."""
         needed = [*self.formulas.predictors, *(self.formulas.grouping_columns if groups else ())]
-        roles = self.memory["roles"]
-        frame = read_table(
-            source,
+        weights = [self.weights_column] if self.weights_column and weighted else []
+        roles = dict.fromkeys(extra, "label") | self.memory["roles"]
+        frame, _ = source.read(
             [*needed, *extra],
-            optional=[self.weights_column] if self.weights_column and weighted else [],
-            numbers=[name for name in roles if roles[name] == "number"]
-            + [self.weights_column or ""],
-            labels=[*self.categories, *extra],
-            sheet=sheet,
+            optional=weights,
+            roles=roles | dict.fromkeys(weights, "number"),
+            margins=source.is_file,
         )
         if not len(frame):
             raise DataError("The table has no rows.")
         refuse_gaps(frame)
-        return frame
+        return positive_weights(frame, weights[0]) if weights and weights[0] in frame else frame
 
-    def _part(self, maker: ColumnMaker, name: str) -> PartMatrix:
-        formula, redundant = self.formulas.parts[name], self.memory["redundant exposures"]
-        if formula.exposures and maker.learning:
+    def _learn_part(self, maker: ColumnMaker, name: str) -> None:
+        formula, rows = self.formulas.parts[name], len(maker.frame)
+        matrix = _part_matrix(maker, formula)
+        if formula.exposures:
             # An exposure that is constant, or set by the other terms, has nothing to add to a gate.
-            try:
-                column_moments(name, _part_matrix(maker, formula), np.ones(len(maker.frame)))
-            except DataError:
-                redundant.append(name)
-        if name in redundant:
-            formula = replace(formula, terms=formula.terms[: -formula.exposures])
-        return _part_matrix(maker, formula)
+            width = sum(len(term.names) for term in matrix.terms)
+            found = repeats(column_moments(matrix, np.ones(rows)))
+            if any(repeat.column >= width - formula.exposures for repeat in found):
+                self.memory["redundant exposures"].append(name)
+                matrix = _part_matrix(maker, self._formula(name))
+        structural = maker.structural([n for term in matrix.terms for n in term.names])
+        if aliases := find_aliases(matrix, structural, rows):
+            self.memory.setdefault("aliases", {})[name] = asdict(aliases)
 
-    def matrices(self, frame: pd.DataFrame, learning: bool = False) -> Matrices:
+    def _formula(self, name: str) -> PartFormula:
+        formula = self.formulas.parts[name]
+        if name in self.memory["redundant exposures"]:
+            return replace(formula, terms=formula.terms[: -formula.exposures])
+        return formula
+
+    def _learn(self, maker: ColumnMaker) -> None:
+        for slip in self.formulas.slips:
+            if slip.if_number and maker.is_number(slip.if_number):
+                raise FormulaError(slip.message)
+        twins: dict[Any, str] = {}  # parts often share their terms
+        for name, formula in self.formulas.parts.items():
+            twin = twins.setdefault(formula.terms, name)
+            if twin == name or formula.exposures:
+                self._learn_part(maker, name)
+            elif twin in self.aliases:
+                self.memory["aliases"][name] = self.memory["aliases"][twin]
+
+    def matrices(
+        self,
+        frame: pd.DataFrame,
+        learning: bool = False,
+        members: Mapping[frozenset[str], pd.DataFrame] | None = None,
+    ) -> Matrices:
+        """`members` has other rows to take some groupings' levels from, by their columns."""
         maker = ColumnMaker(frame, self.memory, learning)
-        parts = {name: self._part(maker, name) for name in self.formulas.parts}
+        if learning:
+            self._learn(maker)
+        parts = {name: _part_matrix(maker, self._formula(name)) for name in self.formulas.parts}
+        parts |= {name: aliases.apply(parts[name]) for name, aliases in self.aliases.items()}
         sets: dict[tuple[str, ...], dict[Any, list[GroupEffect]]] = {}
         for part in self.formulas.texts:
             for position, group in enumerate(self.formulas.parts[part].groups):
                 by = next((known for known in sets if set(known) == set(group.by)), group.by)
                 for term in maker.columns(group.terms):
-                    for column, values in zip(term.names, term.dense().T, strict=True):
+                    _refuse_correlations(len(term.names) * group.correlated, ":".join(by))
+                    for column, values in zip(term.names, maker.written_out(term), strict=True):
                         key = group.tie or (part, position, None if group.correlated else column)
                         effect = GroupEffect(part, column, None if column == INTERCEPT else values)
                         sets.setdefault(by, {}).setdefault(key, []).append(effect)
-        groupings = (self._grouping(frame, by, list(own.values())) for by, own in sets.items())
+        groupings = (
+            self._grouping((members or {}).get(frozenset(by), frame), by, list(own.values()))
+            for by, own in sets.items()
+        )
         return Matrices(len(frame), parts, tuple(groupings))
+
+    def alias_notes(self) -> list[str]:
+        by_columns: dict[str, list[str]] = {}
+        for part, aliases in self.aliases.items():
+            by_columns.setdefault(listed(aliases.dropped), []).append(part)
+        return [
+            f"Left out of {' and '.join(parts)}, since some combinations never occur and these "
+            f"columns follow from the others: {columns}."
+            for columns, parts in by_columns.items()
+        ]
 
     def _grouping(
         self, frame: pd.DataFrame, by: tuple[str, ...], sets: list[list[GroupEffect]]
@@ -134,11 +181,7 @@ class Design:
                 f"{twice} varies by {name} in two terms. Remove one; (0 + x | {name}) is a slope "
                 "with no intercept."
             )
-        if max(map(len, sets)) > limits.CORRELATED_EFFECTS:
-            raise LimitError(
-                f"At most {limits.CORRELATED_EFFECTS} effects of {name} may be correlated. "
-                f"Write (… || {name}) to leave them independent."
-            )
+        _refuse_correlations(max(map(len, sets)), name)
         if any(column not in frame for column in by):  # predictions that need no known group
             codes, present = np.zeros(len(frame), dtype=np.int64), [""]
         else:
@@ -192,25 +235,6 @@ class Learned:
     notes: tuple[str, ...]
 
 
-def complete_rows(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """Drop the rows with a missing value, and say so."""
-    if not len(frame):
-        raise DataError("The table has no rows. It needs a header and at least one row of data.")
-    gaps = frame.isna().to_numpy()
-    if not gaps.any():
-        return frame, ()
-    dropped = gaps.any(axis=1)
-    counts = ", ".join(f"{n} ({c:,})" for n, c in zip(frame, gaps.sum(axis=0), strict=True) if c)
-    if dropped.all():
-        raise DataError(f"No row is complete: values are missing in {counts}. Fill some in.")
-    note = (
-        f"{dropped.sum():,} of {len(frame):,} rows dropped for missing values in {counts}; "
-        f"the first is {row_label(frame, int(dropped.argmax()))}."
-    )
-    warn(note)
-    return frame[~dropped], (note,)
-
-
 def positive_weights(frame: pd.DataFrame, weights: str) -> pd.DataFrame:
     given = frame[weights].to_numpy(float)
     if (wrong := ~np.isfinite(given) | (given < 0)).any() or not given.any():
@@ -222,25 +246,28 @@ def positive_weights(frame: pd.DataFrame, weights: str) -> pd.DataFrame:
     return frame[given > 0]
 
 
-def learn_design(
-    formulas: Formulas,
-    source: Any,
-    *,
-    weights: str | None = None,
-    sheet: Any = None,
-    outcome: bool = True,
-) -> Learned:
+def read_rows(
+    formulas: Formulas, source: Source, weights: str | None, outcome: bool = True, extra: Any = ()
+) -> tuple[pd.DataFrame, list[str]]:
+    """The model's columns and `extra` labels, with any incomplete rows still in; and notes."""
+    for slip in formulas.slips:
+        if slip.if_number is None:
+            raise FormulaError(slip.message)
+    outcomes = formulas.outcome_columns if outcome else []
+    if outcomes and set(outcomes) <= set(formulas.predictors):
+        raise FormulaError(f"The outcome {formulas.outcome.text} cannot also be a predictor.")
     roles = dict(formulas.roles)
-    if outcome:
-        roles |= dict.fromkeys([*formulas.outcome_columns, *filter(None, [weights])], "number")
-    frame = read_table(
-        source,
-        roles,
-        numbers=[name for name in roles if roles[name] == "number"],
-        labels=[name for name in roles if roles[name] == "label"],
-        sheet=sheet,
-    )
-    frame, notes = complete_rows(frame)
+    roles |= dict.fromkeys([*outcomes, *filter(None, [weights])], "number")
+    roles |= {name: "label" for name in extra if name not in roles}
+    return source.read(roles, roles=roles, outcomes=outcomes)
+
+
+def learn_design(
+    formulas: Formulas, data: Any, *, weights: str | None = None, outcome: bool = True
+) -> Learned:
+    """Without the outcome, as when it is about to be simulated, the weights need not be there."""
+    frame, notes = read_rows(formulas, Source.of(data), weights if outcome else None, outcome)
+    frame, dropped = complete_rows(frame)
     if outcome and weights:
         frame = positive_weights(frame, weights)
     kinds = {
@@ -255,4 +282,7 @@ def learn_design(
         "roles": kinds,
     }
     design = Design(formulas, weights, memory)
-    return Learned(design, frame, design.matrices(frame, learning=True), notes)
+    matrices = design.matrices(frame, learning=True)
+    for note in design.alias_notes():
+        warn(note)
+    return Learned(design, frame, matrices, (*notes, *dropped, *design.alias_notes()))

@@ -1,22 +1,17 @@
 """Reading formulas: each part's fixed terms, offsets, couplings and group terms."""
 
-import ast
-import keyword
-import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 
-from formulaic import Formula
-from formulaic.errors import FormulaicError
-
 from twopart import limits
-from twopart.design.expressions import Expression, column, expression
+from twopart.design.expressions import Expression, quote
+from twopart.design.terms import Slip, Term, closing, expand, pieces_of, split
 from twopart.errors import FormulaError, LimitError, choices
+from twopart.tables.labels import column_key
 
-Term = tuple[Expression, ...]  # a product; the intercept is the empty one
+DOT = "."  # stands for every other column
 
 
 @dataclass(frozen=True)
@@ -35,6 +30,15 @@ class PartFormula:
     couplings: tuple[tuple[str, str | None, Term], ...] = ()
     groups: tuple[GroupTerm, ...] = ()
     exposures: int = 0  # so many of the last terms are the level's offsets, added by default
+    slips: tuple[Slip, ...] = ()
+
+    @property
+    def empty(self) -> bool:
+        return not (self.terms or self.offsets or self.couplings or self.groups)
+
+    def uses(self, variable: str) -> bool:
+        """Whether a term or an offset has it. Being a grouping does not count."""
+        return any(variable in each.roles() for each in (*self.expressions(), *self.offsets))
 
     def expressions(self) -> Iterator[Expression]:
         varying = [term for group in self.groups for term in group.terms]
@@ -42,77 +46,39 @@ class PartFormula:
             yield from term
 
 
-def quote(name: str) -> str:
-    """A column's name as it is written in a formula."""
-    if not isinstance(name, str) or not name or "`" in name or "\\" in name:
-        raise FormulaError(f"The column name {name!r} cannot stand in a formula. Rename it.")
-    plain = name.isidentifier() and unicodedata.is_normalized("NFKC", name)
-    return name if plain and not keyword.iskeyword(name) else f"`{name}`"
-
-
-def _split(text: str, marks: str) -> list[str]:
-    """The pieces between marks that are outside brackets and quotes, with the marks in between."""
-    pieces, depth, start = [], 0, 0
-    for match in re.finditer(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", text, re.DOTALL):
-        depth += (match[0] in "([{") - (match[0] in ")]}")
-        if depth < 0 or match[0] in ("`", '"', "'"):
-            raise FormulaError(f"The formula {text!r} has an unmatched {match[0]}.")
-        if depth == 0 and match[0] in marks:
-            pieces += [text[start : match.start()].strip(), match[0]]
-            start = match.end()
-    if depth:
-        raise FormulaError(f"The formula {text!r} has a bracket that is not closed.")
-    return [*pieces, text[start:].strip()]
-
-
-def _most_terms(text: str) -> float:
-    """A bound on what the text expands to, found without expanding it."""
-    if len(pieces := _split(text, "+-")[::2]) > 1:
-        return sum(map(_most_terms, pieces))
-    pieces = _split(text.replace("**", "^"), "*:/^")
-    inner = pieces[0].startswith("(") and pieces[0].endswith(")")
-    count = _most_terms(pieces[0][1:-1]) if inner and pieces[0].count("(") < 200 else 1.0
-    for mark, piece in zip(pieces[1::2], pieces[2::2], strict=True):
-        other = _most_terms(piece)
-        if mark == "^":
-            other = count ** min(int(piece) - 1, 30) / 8 if piece.isdigit() else 1.0
-        count = min(1e9, count * other * (mark != "/") + (count + other) * (mark in "*/"))
-    return count
-
-
-def _terms(text: str) -> tuple[Term, ...]:
-    if _most_terms(text) > limits.FORMULA_TERMS:
-        raise LimitError(f"A formula may expand to at most {limits.FORMULA_TERMS:,} terms.")
-    try:
-        parsed = list(Formula(text))
-    except (FormulaicError, SyntaxError, ValueError, RecursionError, TypeError) as error:
-        reason = str(error).splitlines()[0]
-        raise FormulaError(
-            f"Cannot read the formula {text!r}: {reason} Join terms with +, and put awkward "
-            "names in `backticks`."
-        ) from None
-    makers = {"lookup": column, "python": expression, "literal": expression}
-    return tuple(
-        tuple(makers[f.eval_method.value](f.expr) for f in term.factors if f.expr != "1")
-        for term in parsed
-    )
-
-
-def _group_terms(text: str) -> list[GroupTerm]:
-    pieces = _split(text[1:-1], "|")[::2]
+def _group_terms(text: str) -> tuple[list[GroupTerm], tuple[Slip, ...]]:
+    pieces = split(text[1:-1], "|")[::2]
     if len(pieces) > 3 or not pieces[0] or not pieces[-1]:
         raise FormulaError(f"Cannot read the group term {text}. Write it like (1 + x | group).")
     tie = pieces[1] if len(pieces) == 3 else None
-    groups = []
-    for factors in _terms(f"0 + {pieces[-1]}"):
-        trees = [(factor.argument_of("C") or factor).tree for factor in factors]
-        names = [tree.id for tree in trees if isinstance(tree, ast.Name)]
-        if not names or len(names) < len(trees):
+    (varying, slips), groups = expand(pieces[0]), []
+    for factors in expand(f"0 + {pieces[-1]}")[0]:
+        columns = [factor.grouping_columns() for factor in factors]
+        if not columns or not all(columns):
             raise FormulaError(f"In {text}, only columns may follow the bar: g, a:b or a/b.")
-        groups.append(GroupTerm(_terms(pieces[0]), tuple(names), tie or None, tie != ""))
-    if not groups or not groups[0].terms:
+        by = tuple(dict.fromkeys(name for own in columns for name in own or ()))
+        groups.append(GroupTerm(varying, by, tie or None, tie != ""))
+    if not groups or not varying:
         raise FormulaError(f"The group term {text} is empty. Write it like (1 | group).")
-    return groups
+    return groups, slips
+
+
+def _is_group_term(text: str) -> bool:
+    bracketed = text.startswith("(") and closing(text, 0) == len(text)
+    return bracketed and len(split(text[1:-1], "|")) > 1
+
+
+def _refuse_bars(text: str, piece: str) -> None:
+    if not any("|" in written for written, factor in pieces_of(piece) if factor is None):
+        return
+    before, *after = split(text, "|")[::2]
+    if after and "1" not in split(before, "+")[-1:]:
+        raise FormulaError(
+            f"In {text!r}, the terms after the bar need a place of their own. If they are the "
+            f'gate\'s, as in pscl, keep "{before}" and give zero="{after[-1]}" (--zero). A group '
+            f"term is written + (1 | {after[-1]})."
+        )
+    raise FormulaError(f"In {text!r}, a group term must stand alone, like + (1 | group).")
 
 
 def _source(factor: Expression) -> str | None:
@@ -122,19 +88,22 @@ def _source(factor: Expression) -> str | None:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> PartFormula:
-    pieces, fixed, groups = ["+", *_split(text, "+-")], "", []
+    pieces, fixed = ["+", *split(text, "+-")], ""
+    groups: list[GroupTerm] = []
+    slips: tuple[Slip, ...] = ()
     for position, (sign, piece) in enumerate(zip(pieces[::2], pieces[1::2], strict=True)):
         if not piece and (position or len(pieces) == 2):
             raise FormulaError(f"The formula {text!r} lacks a term. A constant is written 1.")
-        if sign == "+" and piece[:1] + piece[-1:] == "()" and len(_split(piece[1:-1], "|")) > 1:
-            groups += _group_terms(piece)
-        elif "|" in re.sub(r"`[^`]*`|\w\(.*\)", "", piece):
-            raise FormulaError(f"In {text!r}, a group term must stand alone, like + (1 | group).")
+        if sign == "+" and _is_group_term(piece):
+            own, found = _group_terms(piece)
+            groups, slips = groups + own, slips + found
         elif piece:
+            _refuse_bars(text, piece)
             fixed += f" {sign} {piece}"
     terms, offsets = [], []
     couplings: list[tuple[str, str | None, Term]] = []
-    for term in _terms(fixed.removeprefix(" + ") or "1"):
+    expanded, found = expand(fixed.removeprefix(" + ") or "1")
+    for term in expanded:
         sources = [source for factor in term if (source := _source(factor))]
         if len(term) == 1 and (inside := term[0].argument_of("offset")):
             if source := _source(inside):
@@ -146,7 +115,14 @@ def _parse(text: str) -> PartFormula:
             couplings.append((sources[0], name, tuple(f for f in term if not _source(f))))
         else:
             terms.append(term)
-    return PartFormula(tuple(terms), tuple(offsets), tuple(couplings), tuple(groups))
+    return PartFormula(
+        tuple(terms), tuple(offsets), tuple(couplings), tuple(groups), 0, slips + found
+    )
+
+
+def follows_level(part: str, text: str | None) -> bool:
+    """A gate takes the level's terms if it is left out or, as in glmmTMB, is just a dot."""
+    return part != "dispersion" and (text is None or text.strip("~ ") == DOT)
 
 
 def _default_gate(level: PartFormula, hurdle: bool) -> PartFormula:
@@ -157,7 +133,7 @@ def _default_gate(level: PartFormula, hurdle: bool) -> PartFormula:
 
 def _describe(part: PartFormula) -> str:
     def listed(terms: tuple[Term, ...]) -> list[str]:
-        named = [":".join(_written(factor) for factor in term) for term in terms if term]
+        named = [":".join(factor.written for factor in term) for term in terms if term]
         return named or ["1"] if () in terms else ["0", *named]
 
     pieces = listed(part.terms)
@@ -169,9 +145,16 @@ def _describe(part: PartFormula) -> str:
     return " + ".join(pieces)
 
 
-def _written(factor: Expression) -> str:
-    bare = isinstance(factor.tree, ast.Name) and factor.tree.id == factor.text
-    return quote(factor.text) if bare else factor.text
+def _outcome(text: str) -> Expression:
+    if len(split(text, "|")) > 1:
+        raise FormulaError(
+            f"The outcome {text} cannot have a bar. Frequencies are given with weights=."
+        )
+    factors = [factor for written, factor in pieces_of(text) if factor or written.strip()]
+    if len(factors) == 1 and factors[0]:
+        return factors[0]
+    computed = f" To compute it, write I({text})." if len(split(text, "+-*/^")) > 1 else ""
+    raise FormulaError(f"If the outcome {text} is one column, write `{text}`.{computed}")
 
 
 class Formulas:
@@ -183,21 +166,18 @@ class Formulas:
                 raise FormulaError(f'A formula is text, such as "y ~ x", and not {each!r}.')
             if len(each) > limits.FORMULA_CHARACTERS:
                 raise LimitError(f"A formula may have {limits.FORMULA_CHARACTERS:,} characters.")
-        sides = _split(formula, "~")
+        sides = split(formula, "~")
         if len(sides) != 3 or not sides[0] or not sides[2]:
             raise FormulaError(f'The formula {formula!r} must be "outcome ~ terms", as in "y ~ x".')
-        left = _terms(f"0 + {sides[0]}") if len(_split(sides[0], "+-*/:|")) == 1 else ()
-        if len(left) != 1 or len(left[0]) != 1:
-            raise FormulaError(f"The outcome must be one column, or I({sides[0]}) to compute it.")
-        self.outcome = left[0][0]
+        self.outcome = _outcome(sides[0])
         self.texts = {"level": sides[2]}
         parts = {"level": _parse(sides[2])}
         for name, text in others.items():
-            if text is None and name != "dispersion":
+            if follows_level(name, text):
                 parts[name] = _default_gate(parts["level"], hurdle)
                 self.texts[name] = _describe(parts[name])
                 continue
-            given = _split("1" if text is None else text, "~")
+            given = split("1" if text is None else text, "~")
             if len(given) > 3 or given[:-2] not in ([], [""], [name]):
                 raise FormulaError(f"The formula for {name} takes terms alone: {given[-1]!r}.")
             self.texts[name], parts[name] = given[-1], _parse(given[-1])
@@ -210,6 +190,18 @@ class Formulas:
         if not self.outcome_columns:
             raise FormulaError(f"The outcome {self.outcome.text} names no column.")
 
+    @property
+    def slips(self) -> list[Slip]:
+        return [slip for part in self.parts.values() for slip in part.slips]
+
+    def dot_columns(self, columns: list[str], weights: str | None) -> list[str]:
+        """What a dot stands for: the columns that have no other job."""
+        offsets = [n for part in self.parts.values() for each in part.offsets for n in each.roles()]
+        removed = {name for slip in self.slips for each in slip.removed for name in each.roles()}
+        busy = {*self.grouping_columns, *offsets, *filter(None, [weights])} - removed
+        taken = set(map(column_key, [*self.outcome_columns, *busy]))
+        return [name for name in columns if column_key(name) not in taken]
+
     def _roles(self, parts: dict[str, PartFormula]) -> dict[str, str | None]:
         roles: dict[str, str | None] = {}
         for part in parts.values():
@@ -219,6 +211,15 @@ class Formulas:
                 roles |= {name: role or "number" for name, role in offset.roles().items()}
         self.predictors = list(roles)
         return roles | {name: roles.get(name, "label") for name in self.grouping_columns}
+
+
+def with_dot_as(text: str, columns: list[str]) -> str:
+    listed = " + ".join(map(quote, columns)) or "1"
+    alone = text.rpartition("~")[2].strip() == DOT
+    own = listed if alone else f"({listed})"
+    return "".join(
+        own if factor and written == DOT else written for written, factor in pieces_of(text)
+    )
 
 
 def _in_order(parts: dict[str, PartFormula]) -> list[str]:

@@ -4,7 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from twopart import limits
+from twopart.errors import LimitError
+
 INTERCEPT = "Intercept"
+
+
+def refuse_matrix(name: str, rows: int, columns: float) -> None:
+    """Before columns that a term expands to are written out in full."""
+    if columns > 1 and rows * columns > limits.MATRIX_VALUES:
+        raise LimitError(
+            f"With {name}, {rows:,} rows of {columns:,.0f} columns would be held in full, and the "
+            f"limit is {limits.MATRIX_VALUES:,} cells. A plain category or a group term, (1 | g), "
+            "needs only one column."
+        )
 
 
 @dataclass(frozen=True)
@@ -70,12 +83,20 @@ class PartMatrix:
     terms: tuple[Dense | Indexed, ...]
     couplings: tuple[Coupling, ...] = ()
     offset: np.ndarray | None = None
+    unknown: np.ndarray | None = None  # the rows whose predictor the fitted data cannot estimate
 
     @property
     def names(self) -> list[str]:
         """Column names in the order of the part's coefficients: terms, then couplings."""
         coupled = [coupling.name for coupling in self.couplings if coupling.name]
         return [name for term in self.terms for name in term.names] + coupled
+
+    def written_out(self) -> np.ndarray:
+        """The terms' columns in full, (row, column)."""
+        for term in self.terms:
+            if isinstance(term, Indexed):
+                refuse_matrix(term.names[0], len(term.index), len(term.names))
+        return np.hstack([term.dense() for term in self.terms])
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,16 @@
-"""The means and covariances of a part's columns: for default priors, and to refuse repeats."""
+"""The means and covariances of a part's columns: for default priors, and to find repeats."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from twopart.design.matrices import INTERCEPT, Dense, Indexed, PartMatrix, cross
-from twopart.errors import DataError
+from twopart.errors import DataError, listed
+
+# The least share of a column's variance that has to be its own.
+_LEAST_SHARE = 1e-12
+_LEAST_OF_AN_INDICATOR = 1e-9  # one row in the largest table gives more
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ def _is_anchor(term: Dense | Indexed) -> bool:
     return term.names == (INTERCEPT,)
 
 
-def column_moments(part: str, matrix: PartMatrix, weights: np.ndarray) -> ColumnMoments:
+def column_moments(matrix: PartMatrix, weights: np.ndarray) -> ColumnMoments:
     """Without an anchor the moments are about zero, since nothing could absorb a shift."""
     shares, terms = weights / weights.sum(), matrix.terms
     anchor = next((term for term in terms if _is_anchor(term)), None)
@@ -50,32 +54,64 @@ def column_moments(part: str, matrix: PartMatrix, weights: np.ndarray) -> Column
             covariance[np.ix_(rows, columns)] += cross(left, right, shares)
             covariance[np.ix_(columns, rows)] = covariance[np.ix_(rows, columns)].T
     anchored = np.array([term is anchor for term in terms], dtype=bool)[owner]
-    moments = ColumnMoments(means, covariance, indicator, anchored)
-    _refuse_repeats(part, matrix.names, moments)
-    return moments
+    return ColumnMoments(means, covariance, indicator, anchored)
 
 
-def _refuse_repeats(part: str, names: list[str], moments: ColumnMoments) -> None:
-    places = np.arange(len(moments.means))
-    places = np.delete(places, np.flatnonzero(moments.anchor)[:1])
-    covariance = moments.covariance[np.ix_(places, places)]
-    spread = np.sqrt(np.maximum(np.diag(covariance), 0))
-    if (flat := spread <= 1e-11 * np.abs(moments.means[places])).any():
-        raise DataError(
-            f"In the {part} part, {names[places[flat.argmax()]]} is the same in every row, so "
-            "its effect cannot be told. Remove the term, or merge categories that have no rows."
-        )
-    if not len(places):
-        return
-    correlation = covariance / np.outer(spread, spread)
+@dataclass(frozen=True)
+class Repeat:
+    """A column that is a constant plus a combination of earlier ones."""
+
+    column: int
+    relation: np.ndarray  # all the columns times this are the same in every row
+    others: np.ndarray  # the earlier columns; none if it is simply constant
+
+
+def _has_repeats(correlation: np.ndarray, least: np.ndarray) -> bool:
     root, failed = lapack.dpotrf(correlation, lower=True)
-    small = np.flatnonzero(np.diag(root)[: failed - 1 if failed else None] < 1e-6)
-    if len(small) or failed:
-        at = small[0] if len(small) else failed - 1
-        shares = np.abs(np.linalg.solve(correlation[:at, :at], correlation[:at, at]))
-        others = [names[places[k]] for k in np.flatnonzero(shares > 1e-4 * shares.max())]
-        listed = ", ".join(others[:6]) + (", …" if len(others) > 6 else "")
+    return bool(failed or (np.diag(root) ** 2 < least).any())
+
+
+def repeats(moments: ColumnMoments) -> list[Repeat]:
+    """By a Cholesky factorisation that passes over each column that has nothing left of its own."""
+    size, anchor = len(moments.means), moments.anchor
+    spread = np.sqrt(np.maximum(np.diag(moments.covariance), 0))
+    # One of the anchor's columns stands for the constant, and its others are never at fault.
+    constant = np.flatnonzero(anchor & (moments.means > 0))[:1]
+    order = np.setdiff1d(np.arange(size), constant)
+    order = order[np.argsort(~anchor[order], kind="stable")]
+    flat = spread[order] <= np.where(moments.indicator, 1e-6, 1e-11)[order] * np.abs(
+        moments.means[order]
+    )
+    found = [Repeat(k, 1.0 * (np.arange(size) == k), order[:0]) for k in order[flat]]
+    order = order[~flat]
+    correlation = moments.covariance[np.ix_(order, order)] / np.outer(spread[order], spread[order])
+    least = np.where(moments.indicator[order], _LEAST_OF_AN_INDICATOR, _LEAST_SHARE)
+    if not len(order) or not _has_repeats(correlation, least):
+        return found
+    root, own = np.zeros_like(correlation), np.zeros(len(order), dtype=bool)
+    for k in range(len(order)):
+        left = correlation[k:, k] - root[k:, :k] @ root[k, :k]
+        if left[0] >= least[k]:
+            root[k:, k], own[k] = left / np.sqrt(left[0]), True
+    slopes = solve_triangular(root[np.ix_(own, own)].T, root[np.ix_(~own, own)].T)
+    for column, standardised in zip(order[~own], slopes.T, strict=True):
+        relation = np.zeros(size)
+        relation[column] = 1.0
+        relation[order[own]] = -standardised * spread[column] / spread[order[own]]
+        involved = np.abs(standardised) > 1e-4 * np.abs(standardised).max()
+        found.append(Repeat(column, relation, order[own][involved]))
+    return found
+
+
+def refuse_repeats(part: str, names: list[str], moments: ColumnMoments) -> None:
+    for repeat in repeats(moments):
+        if not len(repeat.others):
+            raise DataError(
+                f"In the {part} part, {names[repeat.column]} is the same in every row, so its "
+                "effect cannot be told. Remove the term."
+            )
         raise DataError(
-            f"In the {part} part, {names[places[at]]} is collinear with {listed}: it follows "
-            "from them, so their effects cannot be told apart. Remove one of these terms."
+            f"In the {part} part, {names[repeat.column]} is collinear with "
+            f"{listed([names[k] for k in repeat.others])}: it follows from them, so their effects "
+            "cannot be told apart. Remove one of these terms."
         )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from twopart.design.matrices import Dense, Indexed
 
-_SAMPLE = 4096
+SAMPLE_ROWS = 4096
 
 
 def distinct_rows(terms: Sequence[Dense | Indexed], count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -19,14 +19,16 @@ def distinct_rows(terms: Sequence[Dense | Indexed], count: int) -> tuple[np.ndar
         else:
             columns += [term.index] if term.values is None else [term.index, term.values]
     sample = (
-        np.random.default_rng(0).choice(count, _SAMPLE, False) if count > _SAMPLE else slice(None)
+        np.random.default_rng(0).choice(count, SAMPLE_ROWS, False)
+        if count > SAMPLE_ROWS
+        else slice(None)
     )
     fractions = (column[sample] for column in columns if column.dtype.kind == "f")
     if any(len(pd.unique(column)) == len(column) for column in fractions):
         return np.arange(count), np.arange(count)
     cells, known = np.zeros(count, dtype=np.int64), 1
     for column in columns:
-        codes, values = pd.factorize(column)
+        codes, values = pd.factorize(column, use_na_sentinel=False)
         if known * len(values) > 2**62:
             cells, found = pd.factorize(cells)
             known = len(found)

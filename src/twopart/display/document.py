@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twopart.errors import printable
 from twopart.tables import write_atomically
-from twopart.tables.text import printable, table_text, text_columns
+from twopart.tables.text import table_text, text_columns
 
 MOST_TABLE_ROWS = 300
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -67,6 +68,7 @@ class Document:
     title: str
     blocks: list[tuple[str, str, Any]] = field(default_factory=list)  # kind, text, table or figure
     results: dict[str, Any] = field(default_factory=dict)  # unrounded, for JSON
+    inputs: tuple[Path, ...] = ()  # the files behind it, which it must not be written over
 
     def say(self, *paragraphs: str | None, kind: str = "paragraph") -> None:
         """`kind` may also be "answer", "warning" or "heading"."""
@@ -109,7 +111,7 @@ class Document:
             else:
                 tag = "h2" if kind == "heading" else "p"
                 pieces.append(f'<{tag} class="{kind}">{escape(text)}</{tag}>')
-        return "\n".join(pieces)
+        return printable("\n".join(pieces))
 
     def write(self, path: Any) -> None:
         style = Path(__file__).with_name("report.css").read_text(encoding="utf-8")
@@ -117,8 +119,8 @@ class Document:
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-            f"<title>{escape(self.title)}</title><style>{style}</style></head>"
+            f"<title>{escape(printable(self.title))}</title><style>{style}</style></head>"
             f"<body><main>{self.fragment()}</main></body></html>\n"
         )
-        with write_atomically(path) as file:
+        with write_atomically(path, self.inputs) as file:
             file.write(page.encode(errors="replace"))

@@ -135,10 +135,11 @@ def experiment_document(result: "Experiment", full: bool) -> Document:
     if not full:
         document.say(f"{fit.diagnostics} Seed {fit.seed}.")
         return document
-    check_section(document, fit)
-    document.say(
-        "These checks bear on the model's own effects. The headline does not need them to pass."
-    )
+    if not result.summarised:  # checks need the single outcomes, which stayed in the warehouse
+        check_section(document, fit)
+        document.say(
+            "These checks bear on the model's own effects. The headline does not need them to pass."
+        )
     model_section(document, fit)
     document.figure(
         "What the model's priors imply for the effects (the central 80%).",

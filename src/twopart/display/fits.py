@@ -1,5 +1,6 @@
 """The document of any fit, and the sections that other documents share with it."""
 
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,16 @@ import pandas as pd
 
 from twopart import __version__
 from twopart.display.document import Document
-from twopart.errors import TwopartError
+from twopart.errors import TwopartError, quietly
 from twopart.results import Estimate, Fit
-from twopart.results.averages import as_list
-from twopart.tables import label
+from twopart.results.averages import HELD_VALUES, as_list
+from twopart.results.row_samples import SampledAverages
+from twopart.tables import combined_levels, label
 from twopart.tables.text import number, percent, with_interval
 
 _MOST_EFFECTS = 12
-_EFFECT_ROWS = 2000
+_EFFECT_ROWS = 2000, 20_000  # at every draw, and at one
+_MOST_LEVELS = 40
 _SAMPLERS = {"nuts": "the No-U-Turn sampler", "independence": "independence Metropolis–Hastings"}
 
 
@@ -35,7 +38,7 @@ def key_columns(estimate: Estimate) -> pd.DataFrame:
 
 def describe_fit(document: Document, fit: Fit) -> None:
     """Puts the fit into the JSON, and its warning, if any, at the top."""
-    checked = fit.diagnostics
+    checked, document.inputs = fit.diagnostics, fit.inputs
     document.say(fit.warning, kind="warning")
     document.results |= {
         "family": fit.family.name,
@@ -103,33 +106,36 @@ def methods_section(document: Document, fit: Fit, after: str = "") -> None:
     )
 
 
-def _effects(fit: Fit) -> pd.DataFrame:
-    """Each predictor's effect on the mean. Many rows are sampled, as the table's caption says."""
-    rows, tables = None, []
-    if fit.n_rows > _EFFECT_ROWS:
-        rows = fit.data.sample(_EFFECT_ROWS, random_state=0)
+def _effects_section(document: Document, fit: Fit) -> None:
+    """Each predictor's effect on the mean, or the reason that it has none; and a few curves."""
+    averages, tables, reasons = SampledAverages(fit.thinned(1000), *_EFFECT_ROWS), {}, []
     for name in fit.design.formulas.predictors[:_MOST_EFFECTS]:
-        if name in fit.design.categories and fit.data[name].nunique() > 40:
+        if name in fit.design.categories and fit.data[name].nunique() > _MOST_LEVELS:
             continue
         try:
-            effect = fit.thinned(1000).effect(name, data=rows)
-        except TwopartError:  # a term with a jump has no slope
+            with quietly():
+                effect = averages.estimate("mean", methodcaller("effect", name))
+        except TwopartError as error:
+            reasons.append(f"No effect is given for {name}. {error}")
             continue
         keys = key_columns(effect)
         changes = keys.iloc[:, 0] + " against " + keys["versus"] if "versus" in keys else "per unit"
-        tables.append(
-            pd.DataFrame(
-                {"predictor": name, "change": changes, "effect": with_interval(effect.table)}
-            )
-        )
-    return pd.concat(tables) if tables else pd.DataFrame()
+        columns = {"predictor": name, "change": changes, "effect": with_interval(effect.table)}
+        tables[name] = pd.DataFrame(columns)
+        reasons += effect.notes
+    if tables:
+        caption = f"Effects on the mean of {fit.outcome}, averaged over the rows"
+        document.table(caption, pd.concat(tables.values()))
+    document.say(*dict.fromkeys(reasons))
+    for name in list(tables)[:3]:
+        caption = f"Posterior draws against {name}, over the data."
+        document.figure(caption, plotted("curves", fit, name))
 
 
 def _averages(fit: Fit, by: Any) -> dict[str, Estimate]:
     """The mean where positive is that of the pooled rows, so that the three figures agree."""
     mean, zero = fit.average("mean", by), fit.average("p_zero", by)
-    pooled = mean.values / np.maximum(1 - zero.values, 1e-300)
-    positive = Estimate(mean.keys, pooled.__getitem__, fit.shape, "", fit.warning)
+    positive = mean.transformed(lambda values: values / np.maximum(1 - zero.values, 1e-300), "")
     return {"mean": mean, "p_zero": zero, "mean_positive": positive}
 
 
@@ -155,7 +161,8 @@ def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
         "overall": {q: each.table for q, each in overall.items()},
     }
     if by:
-        grouped = _averages(fewer, by)
+        groups = len(combined_levels(fit.rows(extra=by), by)[1])
+        grouped = _averages(fewer.thinned(max(200, HELD_VALUES // groups)), by)
         document.results["by"] = {quantity: each.table for quantity, each in grouped.items()}
         table = key_columns(grouped["mean"]).assign(
             **{
@@ -167,19 +174,7 @@ def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
             document.figure(f"The mean by {', '.join(by)}.", plotted("intervals", grouped["mean"]))
         document.table(f"By {', '.join(by)}, each averaged over its own rows", table)
     if full:
-        if not (effects := _effects(fit)).empty:
-            sampled = f"a sample of {_EFFECT_ROWS:,}" if fit.n_rows > _EFFECT_ROWS else "the"
-            document.table(
-                f"Effects on the mean of {fit.outcome}, averaged over {sampled} rows", effects
-            )
-        for name in [
-            n
-            for n in fit.design.formulas.predictors
-            if n not in fit.design.categories or fit.data[n].nunique() <= 40
-        ][:3]:
-            document.figure(
-                f"Posterior draws against {name}, over the data.", plotted("curves", fit, name)
-            )
+        _effects_section(document, fit)
         check_section(document, fit)
     model_section(document, fit)
     if full:

@@ -24,6 +24,8 @@ def prediction_document(fit: Fit, rows: pd.DataFrame, estimate: Estimate, full: 
     shown = table.drop(columns=["mean", "sd"]).astype(dict.fromkeys(given, object))
     shown.loc[:MOST_TABLE_ROWS, list(given)] = shown.loc[:MOST_TABLE_ROWS, list(given)].map(label)
     document.table("Posterior median and 95% interval", shown)
+    document.say(*estimate.notes)
+    document.results["notes"] = estimate.notes
     if len(table) > MOST_TABLE_ROWS:
         document.say("--output FILE.csv or --json gives every row.")
     if full:

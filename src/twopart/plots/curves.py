@@ -10,10 +10,14 @@ from twopart.design.names import coefficient_name
 from twopart.errors import ModelError, choices
 from twopart.plots.style import COLOURS, axes, legend, log_axis, plain, titled
 from twopart.results import Fit
+from twopart.results.averages import Averager
 from twopart.results.estimate import summarise
+from twopart.results.quantities import resolve
+from twopart.results.row_samples import stand_ins
 from twopart.tables import label, ordered_levels
 
 _MOST_POINTS = 3000
+_AVERAGED_ROWS = 500
 
 
 def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 60) -> Any:
@@ -47,7 +51,7 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
             handles[name] = ax.scatter(
                 x[shown][mask], y[mask], 14 if len(y) < 500 else 5, colour, alpha=0.6, linewidths=0
             )
-    fewer, rows = fit.thinned(draws), fit.data.iloc[shown[:300]]
+    fewer, (rows, weights) = fit.thinned(draws), stand_ins(fit, _AVERAGED_ROWS)
     lines = {"mean": (ax, "mean", COLOURS[0])}
     if fit.family.gate:
         gate, side = fit.family.parts[1], ax if bounded else ax.twinx()
@@ -59,7 +63,8 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
             side.set_ylabel(fit.family.meaning(gate), color=COLOURS[1])
             side.spines["top"].set_visible(False)
     for name, (panel, quantity, colour) in lines.items():
-        drawn = fewer.marginal(variable, quantity, values=values, data=rows).values
+        averager = Averager(fewer, resolve(quantity, fit.family), rows, [], "conditional", weights)
+        drawn = averager.marginal(variable, values).values
         style = "-" if variable in numeric else "_"
         panel.plot(places, drawn, style, color=colour, alpha=0.15, linewidth=0.8, ms=16)
         (handles[name],) = panel.plot(

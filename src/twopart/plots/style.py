@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from twopart.errors import printable
 from twopart.tables import label
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -30,7 +31,9 @@ def without_pyplot() -> Iterator[None]:
 
 def plain(text: Any, width: int = 70) -> str:
     """Users' text, wrapped, with no dollar sign taken for mathematics."""
-    return textwrap.fill(label(text), width, max_lines=3, placeholder="…").replace("$", r"\$")
+    return textwrap.fill(printable(label(text)), width, max_lines=3, placeholder="…").replace(
+        "$", r"\$"
+    )
 
 
 def axes(ax: Any, height: float = 3.8, count: int = 1, columns: int = 1) -> Any:

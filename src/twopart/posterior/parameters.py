@@ -41,7 +41,8 @@ class Parameters:
         self.places: dict[str, int] = {}  # of reported parameters
         self.afterwards: list[Callable[[], None]] = []  # what only the report needs
         self.prior_rows: list[Rows] = []
-        self.reversible: list[int] = []  # the coordinates of couplings that may have either sign
+        self.reversible: dict[str, int] = {}  # the coordinates of couplings with a free sign
+        self.coordinates: dict[str, list[int]] = {}  # of each part's unbounded coefficients
 
     def scalar(self, choice: Choice, least: float = -math.inf, most: float = math.inf) -> Node:
         """A parameter within its bounds, with its prior. Coordinate 0 gives its start."""
@@ -124,7 +125,7 @@ class Parameters:
         for column, (choice, _) in plan.couplings.items():
             name = coefficient_name(part, column)
             if choice.bounds[0] < 0 < choice.bounds[1]:
-                self.reversible.append(self.tape.dimension)
+                self.reversible[name] = self.tape.dimension
             self.whitening.values[name] = value = self.scalar(choice)
             self.places[name] = value.at
 
@@ -147,7 +148,8 @@ class Parameters:
         reported = None
         if len(joint):
             choices = [plan.coefficients[k] for k in joint]
-            combined = self._combinations(choices)
+            first, combined = tape.dimension, self._combinations(choices)
+            self.coordinates[part] = (first + np.flatnonzero(~cut[joint])).tolist()
             reported = tape.fma(anchor[joint] if anchor[joint].any() else 0, carried, combined)
             if np.count_nonzero(square := basis[np.ix_(joint, joint)]) > len(joint):
                 reported = tape.times(np.linalg.inv(square), reported)
@@ -176,7 +178,7 @@ class Parameters:
         return self.tape.unknown(len(choices)).fma(scales, starts)
 
     def _separate(self, owner: tuple[str, int], choices: list[Choice], moved: Value) -> None:
-        values = self.whitening.values
+        values, first = self.whitening.values, self.tape.dimension
         if self.prior_only:
             values[owner] = self._combinations(choices) + moved
             return
@@ -184,6 +186,7 @@ class Parameters:
         means, sds = np.array(rough).T
         mean = self.tape.fma(means if means.any() else 0, 1, moved)
         (v,) = self.whitening.whiten([owner], len(choices), [[sds]], mean)
+        self.coordinates.setdefault(owner[0], []).extend(range(first, self.tape.dimension))
         if all(type(choice.prior) is Normal for choice in choices):
             self.tape.add(-0.5, v, v)
         else:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from twopart.design.matrices import Grouping, Matrices
-from twopart.design.names import effect_name
+from twopart.design.names import coefficient_name, effect_name
 from twopart.families import Factor, Family
 from twopart.posterior.blocks import OFFSET, Rows, factor_rows, predictor_blocks
 from twopart.posterior.density import log_density
@@ -79,13 +79,27 @@ class Posterior(Target):
         self.adjustable = whitening.active
         self.outputs = len(self.names), len(self._places) - len(self.names)
         self.prior_code = program.head(core_operations)
-        self.reversible = tuple(each for each in parameters.reversible if each < self.core)
+        self.reversible = tuple(each for each in parameters.reversible.values() if each < self.core)
+        self.mirror = self._mirror(matrices)
 
     def _define(self, grouping: Grouping, position: int, root: list[list[Value]]) -> None:
         names = [effect_name(effect, grouping.name) for effect in grouping.sets[position]]
         self.effects |= dict.fromkeys(names, len(grouping.levels))
         for v in self._whitening.whiten(names, len(grouping.levels), root):
             self._whitening.tape.add(-0.5, v, v)
+
+    def _mirror(self, matrices: Matrices) -> np.ndarray | None:
+        """A coupling's coefficient and its source's can both change sign and fit the same.
+
+        Unlike a jump, this needs no mode to aim at, so it also reaches a mere shoulder.
+        """
+        parameters, signs = self._parameters, np.ones(self.stride)
+        for part, matrix in matrices.parts.items():
+            for coupling in matrix.couplings:
+                if (name := coefficient_name(part, str(coupling.name))) in parameters.reversible:
+                    signs[parameters.reversible[name]] = -1
+                    signs[parameters.coordinates.get(coupling.source, [])] = -1
+        return signs if (signs < 0).any() else None
 
     def retune(self, points: np.ndarray, caution: float = 0.0) -> Callable[[], None]:
         return self._whitening.retune(self._program, points, caution)

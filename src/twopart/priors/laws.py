@@ -11,6 +11,7 @@ from twopart.errors import ModelError
 
 # A log density, up to a constant, as a sum of weight × a × b. `x` is a value on the tape.
 Terms = list[tuple[Any, Any, Any]]
+_LARGEST = 1e150  # so that squares stay finite
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,6 +57,11 @@ class ScalarPrior(Prior):
             if not isinstance(value, Real) or not math.isfinite(value) or not (free or value > 0):  # type: ignore[operator]
                 kind = "a finite number" if free else "a positive number"
                 raise ModelError(f"{type(self).__name__}'s {name} must be {kind}, not {value!r}.")
+            if abs(value) > _LARGEST or (not free and value < 1 / _LARGEST):  # type: ignore[operator]
+                raise ModelError(
+                    f"{type(self).__name__}'s {name} is {value:g}, too extreme to work with. Keep "
+                    f"it within {1 / _LARGEST:g} to {_LARGEST:g} in size."
+                )
         if self.bounds[0] >= self.bounds[1]:
             raise ModelError(f"{self} leaves no values. Check lower and upper.")
 
@@ -204,6 +210,13 @@ class LogNormal(ScalarPrior):
     mean: float = 0.0
     sd: float = 1.0
     _support = (0.0, math.inf)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if abs(self.mean) > 700:
+            raise ModelError(
+                f"LogNormal's mean is that of the logarithm, and cannot be {self.mean:g}."
+            )
 
     def terms(self, x: Any) -> Terms:
         return Normal(self.mean - self.sd**2, self.sd).terms(x.log())

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from twopart.design.matrices import INTERCEPT, GroupEffect, Grouping, Indexed, Matrices
-from twopart.design.moments import ColumnMoments, column_moments
+from twopart.design.moments import ColumnMoments, column_moments, refuse_repeats
 from twopart.design.names import (
     coefficient_name,
     cor_name,
@@ -174,7 +174,8 @@ class PriorPlan:
         matrix, scale = self._matrices.parts[part], self.scales[part]
         self._keys.append(part)
         if (columns := tuple(map(id, matrix.terms))) not in self._moments:
-            self._moments[columns] = column_moments(part, matrix, self._weights)
+            self._moments[columns] = column_moments(matrix, self._weights)
+            refuse_repeats(part, matrix.names, self._moments[columns])
         moments = self._moments[columns]
         shift, couplings = 0.0 if matrix.offset is None else self._mean(matrix.offset), {}
         feeds = any(

@@ -1,102 +1,149 @@
 """Quantities averaged over rows, as they are or with one variable set to other values."""
 
-import ast
+from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from twopart.design.design import combined_levels
+from twopart import limits
 from twopart.design.matrices import Dense
 from twopart.design.patterns import distinct_rows
-from twopart.errors import ModelError, choices
-from twopart.results.estimate import Estimate, compared
+from twopart.design.slopes import slope_steps
+from twopart.errors import LimitError, ModelError, choices
+from twopart.results.estimate import Estimate, check_scale, refuse_size
 from twopart.results.interpolation import interpolated_marginal
-from twopart.results.predictor import map_blocks
+from twopart.results.predictor import Predictor, map_blocks
 from twopart.results.quantities import Quantity
-from twopart.tables import label, ordered_levels
+from twopart.tables import combined_levels, label, ordered_levels
 
 if TYPE_CHECKING:
     from twopart.results.fit import Fit
 
+HELD_VALUES = 2**24  # averages with more draws in all are worked out when they are asked for
 _FEW_VALUES = 25
+_STACKED_ROWS = 100_000
 
 
 def as_list(names: Any) -> list[str]:
     return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
 
 
-class Averager:
-    """Weighted averages over the rows of each group of a frame."""
+class GroupSums:
+    """Each group's sum of share × quantity over its rows. Rows alike are worked out once."""
 
     def __init__(
-        self, fit: "Fit", quantity: Quantity, frame: pd.DataFrame, by: list[str], groups: str
+        self, predictor: Predictor, quantity: Quantity, codes: np.ndarray, shares: np.ndarray
     ) -> None:
-        self.fit, self.quantity, self.frame, self.by, self.groups = fit, quantity, frame, by, groups
-        self.codes, levels = combined_levels(frame, by)
-        self.keys = pd.DataFrame(levels, columns=by)
-        weights = fit.design.weights(frame)
-        self.shares = weights / np.bincount(self.codes, weights)[self.codes]
-        self.title = quantity.label.format(fit.outcome)
-
-    def average(
-        self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, shifts: Any = None
-    ) -> np.ndarray:
-        """(group, draw)"""
-        predictor = self.fit.predictor(frame, self.groups)
+        self._predictor, self._quantity, self.count = predictor, quantity, int(codes.max()) + 1
         patterns, first = predictor.distinct(codes)
         order = np.argsort(codes[first], kind="stable")
-        rows, shares = first[order], np.bincount(patterns, shares)[order]
+        self._rows, self._shares = first[order], np.bincount(patterns, shares)[order]
+        self._codes = codes[self._rows]
+
+    def __call__(self, groups: slice = slice(None), shifts: Any = None) -> np.ndarray:
+        """(group, draw), with `shifts` added to some parts' predictors."""
+        first, last, _ = groups.indices(self.count)
+        span = slice(*np.searchsorted(self._codes, [first, last]))
+        rows, shares, codes = self._rows[span], self._shares[span], self._codes[span] - first
 
         def summed(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            values, own = predictor.values(self.quantity, rows[block], shifts), codes[rows[block]]
+            values, own = self._predictor.values(self._quantity, rows[block], shifts), codes[block]
             if own[0] == own[-1]:
                 return own[:1], shares[block] @ values
             starts = np.flatnonzero(np.diff(own, prepend=-1))
             return own[starts], np.add.reduceat(values * shares[block, None], starts)
 
-        result = np.zeros((codes.max() + 1, predictor.draws))
-        for where, sums in map_blocks(summed, len(rows), predictor.draws):
+        result = np.zeros((last - first, self._predictor.draws))
+        for where, sums in map_blocks(summed, len(rows), self._predictor.draws):
             result[where] += sums
         return result
 
-    def estimate(
-        self, keys: pd.DataFrame, values: np.ndarray, title: str, within: Any = ()
-    ) -> Estimate:
-        return Estimate(keys, values.__getitem__, self.fit.shape, title, self.fit.warning, within)
+
+class Averager:
+    """Weighted averages over the rows of each group of a frame."""
+
+    def __init__(
+        self,
+        fit: "Fit",
+        quantity: Quantity,
+        frame: pd.DataFrame,
+        by: list[str],
+        groups: str,
+        weights: np.ndarray | None = None,
+        inputs: Any = (),
+    ) -> None:
+        self.fit, self.quantity, self.frame, self.by, self.groups = fit, quantity, frame, by, groups
+        self.codes, levels = combined_levels(frame, by)
+        self.keys = pd.DataFrame(levels, columns=by)
+        weights = fit.design.weights(frame) if weights is None else weights
+        self.shares = weights / np.bincount(self.codes, weights)[self.codes]
+        self.title = quantity.label.format(fit.outcome)
+        self._inputs, self._unknown = inputs, False
+
+    @cached_property
+    def _draws(self) -> int:
+        return int(np.prod(self.fit.shape))
+
+    def sums(
+        self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, members: Any = None
+    ) -> GroupSums:
+        predictor = self.fit.predictor(frame, self.groups, members)
+        self._unknown |= bool(predictor.unknown(self.quantity.parts).any())
+        return GroupSums(predictor, self.quantity, codes, shares)
+
+    def _estimate(self, keys: pd.DataFrame, rows: Any, title: str, within: Any = ()) -> Estimate:
+        return self.fit.estimate(keys, rows, title, within, self._unknown, self._inputs)
 
     def as_they_are(self) -> Estimate:
-        return self.estimate(
-            self.keys, self.average(self.frame, self.codes, self.shares), self.title
-        )
+        sums = self.sums(self.frame, self.codes, self.shares)
+        held = len(self.keys) * self._draws <= HELD_VALUES
+        return self._estimate(self.keys, sums().__getitem__ if held else sums, self.title)
 
     def _is_category(self, variable: str) -> bool:
+        """It also refuses a variable that cannot be set by itself."""
         known = self.fit.design.formulas.roles
         if not isinstance(variable, str) or variable not in known:
             raise ModelError(f"The model does not use {variable!r}. {choices(variable, known)}")
+        self.fit.derived_columns.refuse(variable)
         return variable in self.fit.design.categories
 
-    def marginal(self, variable: str, values: Any = None) -> Estimate:
+    def _members(self, variable: str, frame: pd.DataFrame) -> dict[frozenset[str], pd.DataFrame]:
+        return dict.fromkeys(self.fit.design.held_groupings(variable), frame)
+
+    def _values(self, variable: str, given: Any) -> pd.Series:
         category = self._is_category(variable)
         if variable in self.by:
             raise ModelError(f"{variable!r} cannot be both the variable and in by=.")
-        if values is None:
-            values = ordered_levels(self.fit.data[variable])[1]
-            if not category and len(values) > _FEW_VALUES:
-                values = np.linspace(values[0], values[-1], 11)
-        values = pd.Series(list(values))
-        if not len(values) or (not category and values.dtype.kind not in "biuf"):
-            raise ModelError(f"values= must list some numbers for {variable!r}.")
-        # Rows that differ only in the variable are about to become the same.
-        others = [n for n in self.frame if n != variable and n in self.fit.design.formulas.roles]
-        patterns, first = distinct_frame_rows(self.frame[others], self.codes)
-        frame, shares = self.frame.iloc[first], np.bincount(patterns, self.shares)
-        count, rows = len(self.keys), (frame, self.codes[first], shares)
+        if given is None:
+            given = ordered_levels(self.fit.data[variable])[1]
+            if not category and len(given) > _FEW_VALUES:
+                given = np.linspace(given[0], given[-1], 11)
+        values = pd.Series(list(given) if pd.api.types.is_list_like(given) else [given])
+        if not len(values) or values.hasnans or (not category and values.dtype.kind not in "biuf"):
+            raise ModelError(f"values= must list some values for {variable!r}.")
+        return values
+
+    def marginal(self, variable: str, values: Any = None) -> Estimate:
+        values, count = self._values(variable, values), len(self.keys)
+        refuse_size(count * len(values), self._draws)
+        # Rows that differ only in the variable are about to become the same, unless it also says
+        # which group they are in.
+        design = self.fit.design
+        telling = [name for name in self.frame if name in design.formulas.roles]
+        if not design.held_groupings(variable) and variable in telling:
+            telling.remove(variable)
+        patterns, first = distinct_frame_rows(self.frame[telling], self.codes)
+        rows = self.frame.iloc[first], self.codes[first], np.bincount(patterns, self.shares)
         draws = interpolated_marginal(self, variable, values, *rows)
-        draws = self._at_each(variable, values, *rows) if draws is None else draws
+        if draws is None:
+            draws = np.empty((count, len(values), self._draws))
+            for some, sums in self._at_each(variable, values, *rows):
+                draws[:, some] = sums.reshape(-1, count, self._draws).swapaxes(0, 1)
         keys = self.keys.iloc[np.repeat(np.arange(count), len(values))].reset_index(drop=True)
         keys[variable] = np.tile(values.to_numpy(), count)
-        return self.estimate(keys, draws.reshape(len(keys), -1), self.title, self.by)
+        return self._estimate(keys, draws.reshape(len(keys), -1).__getitem__, self.title, self.by)
 
     def _at_each(
         self,
@@ -105,52 +152,70 @@ class Averager:
         frame: pd.DataFrame,
         codes: np.ndarray,
         shares: np.ndarray,
-    ) -> np.ndarray:
-        """(group, value, draw)"""
-        count, batch, results = len(self.keys), max(1, 100_000 // len(frame)), []
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some values at a time, with their averages as (value × group, draw)."""
+        if len(frame) * len(values) * self._draws > limits.ESTIMATE_WORK:
+            raise LimitError(
+                f"{len(frame):,} different rows at {len(values):,} values of {variable} are too "
+                "many. Give fewer values=, or use fit.thinned(200)."
+            )
+        count = len(self.keys)
+        batch = max(1, min(_STACKED_ROWS // len(frame), HELD_VALUES // (count * self._draws)))
         for at in range(0, len(values), batch):
             some = values[at : at + batch].to_numpy()
             stacked = frame.iloc[np.tile(np.arange(len(frame)), len(some))]
-            stacked = stacked.assign(**{variable: np.repeat(some, len(frame))})
+            changed = stacked.assign(**{variable: np.repeat(some, len(frame))})
             cells = np.add.outer(np.arange(len(some)) * count, codes).ravel()
-            results.append(self.average(stacked, cells, np.tile(shares, len(some))))
-        return np.concatenate(results).reshape(len(values), count, -1).swapaxes(0, 1)
+            members = self._members(variable, stacked)
+            sums = self.sums(changed, cells, np.tile(shares, len(some)), members)
+            yield slice(at, at + batch), sums()
 
-    def effect(self, variable: str, scale: str, reference: Any, values: Any) -> Estimate:
+    def effect(
+        self, variable: str, scale: str = "difference", reference: Any = None, values: Any = None
+    ) -> Estimate:
+        check_scale(scale)
         fitted = self.fit.data[variable] if not self._is_category(variable) else None
-        if fitted is None or fitted.nunique() <= 2 or reference is not None or values is not None:
-            if fitted is not None and reference is not None:
-                own = ordered_levels(fitted)[1] if values is None else list(values)
-                if len(own) > _FEW_VALUES and values is None:
-                    raise ModelError(f"Give values= to compare with {variable} = {reference}.")
-                values = own if label(reference) in map(label, own) else [reference, *own]
-            averages = self.marginal(variable, values)
-            first = averages.keys.iloc[0, -1]
-            return averages.contrasts(scale, first if reference is None else reference)
-        self._refuse_jumps(variable)
-        step = 1e-6 * float(fitted.std())
-        step = (float(fitted.abs().max()) + step) - float(fitted.abs().max())  # exact in every row
-        here = self.average(self.frame, self.codes, self.shares)
-        moved = self.frame.assign(**{variable: self.frame[variable].astype(float) + step})
-        change = compared(self.average(moved, self.codes, self.shares), here, scale)
-        if scale == "ratio":
-            title, result = (
-                f"ratio of the {self.title} per unit of {variable}",
-                change ** (1 / step),
-            )
-        else:
-            title, result = f"average slope of the {self.title} in {variable}", change / step
-        keys = self.keys.assign(variable=variable)
-        return self.estimate(keys, result, title)
+        if fitted is not None and fitted.nunique() > 2 and reference is None and values is None:
+            return self._slope(variable, scale)
+        if fitted is not None and reference is not None:
+            own = ordered_levels(fitted)[1] if values is None else list(values)
+            if len(own) > _FEW_VALUES and values is None:
+                raise ModelError(f"Give values= to compare with {variable} = {reference}.")
+            values = own if label(reference) in map(label, own) else [reference, *own]
+        averages = self.marginal(variable, values)
+        return averages.contrasts(
+            scale, averages.keys.iloc[0, -1] if reference is None else reference
+        )
 
-    def _refuse_jumps(self, variable: str) -> None:
-        for formula in self.fit.design.formulas.parts.values():
-            for factor in formula.expressions():
-                jumps = any(isinstance(node, ast.Compare) for node in ast.walk(factor.tree))
-                if jumps and variable in factor.roles():
-                    raise ModelError(
-                        f"{factor.text} jumps, so {variable} has no slope. Give values= to compare."
-                    )
+    def _slope(self, variable: str, scale: str) -> Estimate:
+        fit, frame, keys = self.fit, self.frame, self.keys.assign(variable=variable)
+        if self.quantity.kinked and fit.family.body.discrete:
+            raise ModelError(
+                f"The {self.title} moves in steps, so it has no slope. Give values= to compare."
+            )
+        refuse_size(2 * len(keys), self._draws)
+        spread, x = float(fit.data[variable].std()), frame[variable].to_numpy(float)
+        steps, members = (
+            slope_steps(fit.design, frame, variable, spread),
+            self._members(variable, frame),
+        )
+        per_unit = self.shares / steps
+        here = self.sums(frame, self.codes, per_unit)()
+        slopes = self.sums(frame.assign(**{variable: x + steps}), self.codes, per_unit, members)()
+        slopes -= here
+        if fit.design.aliases:  # so small a step is lost in the tolerance of what can be estimated
+            further = fit.predictor(frame.assign(**{variable: x + 1e4 * steps}), "typical")
+            unknown = np.unique(self.codes[further.unknown(self.quantity.parts)])
+            slopes[unknown], self._unknown = np.nan, self._unknown or bool(len(unknown))
+        if scale == "difference":
+            title = f"average slope of the {self.title} in {variable}"
+            return self._estimate(keys, slopes.__getitem__, title)
+        even = np.ptp(steps) == 0
+        averages = here * steps[0] if even else self.sums(frame, self.codes, self.shares)()
+        with np.errstate(all="ignore"):
+            ratios = np.exp(slopes / averages)
+        title = f"ratio of the {self.title} per unit of {variable}"
+        return self._estimate(keys, ratios.__getitem__, title)
 
 
 def distinct_frame_rows(frame: pd.DataFrame, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

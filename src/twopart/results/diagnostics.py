@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from twopart.errors import printable
 from twopart.posterior.draws import Draws, SamplerRecord
 from twopart.sampling.mixing import (
     ESS_LIMIT,
@@ -45,7 +46,7 @@ class Diagnostics:
             f"{verdict}: {self.divergences} divergences, smallest bulk ESS {self.min_ess:,.0f}, "
             f"largest R-hat {self.max_rhat:.3f}."
         )
-        return "\n".join([figures, *self.messages])
+        return printable("\n".join([figures, *self.messages]))
 
 
 def _problems(

@@ -1,19 +1,21 @@
 """Posterior draws of some quantities, with their table, ranks and contrasts."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 from itertools import combinations
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twopart import limits
-from twopart.errors import LimitError, ModelError, choices
+from twopart.errors import LimitError, ModelError, choices, printable
 from twopart.results.predictor import map_blocks
 from twopart.tables import label, write_csv
+from twopart.tables.labels import folded
 from twopart.tables.text import table_text
 
 COLUMNS = ("estimate", "mean", "sd", "lower", "upper")
@@ -45,20 +47,38 @@ def flagged(table: pd.DataFrame, warning: str | None) -> pd.DataFrame:
     return table
 
 
-def compared(values: np.ndarray, reference: np.ndarray, scale: str) -> np.ndarray:
-    """A ratio over a reference that can be 0 is undefined."""
+def check_scale(scale: str) -> None:
     if scale not in ("difference", "ratio"):
         raise ModelError(f"scale cannot be {scale!r}. {choices(scale, ['difference', 'ratio'])}")
+
+
+def refuse_size(rows: int, draws: int) -> None:
+    """Before all the draws of a table are held at once."""
+    if rows * draws > limits.ESTIMATE_VALUES:
+        raise LimitError(
+            f"This needs {rows:,} rows of {draws:,} draws at once, and the limit is "
+            f"{limits.ESTIMATE_VALUES:,} values. Ask about fewer groups or values, or use "
+            "fit.thinned(200)."
+        )
+
+
+def compared(values: np.ndarray, reference: np.ndarray, scale: str) -> np.ndarray:
+    """A ratio over a reference that can be 0 is undefined."""
     with np.errstate(all="ignore"):
         if scale == "difference":
             return values - reference
         return np.where((reference == 0).any(axis=-1, keepdims=True), np.nan, values / reference)
 
 
+def _pairs_compared(values: np.ndarray, pairs: np.ndarray, scale: str, rows: slice) -> np.ndarray:
+    return compared(values[pairs[rows, 0]], values[pairs[rows, 1]], scale)
+
+
 class Estimate:
     """Rows of draws, worked out a block at a time by `rows(slice) -> (row, draw)`.
 
-    Ranks and contrasts are taken among the rows that agree in the key columns `within`.
+    Ranks and contrasts are taken among the rows that agree in the key columns `within`. `notes`
+    say why some rows are undefined, and `inputs` are the files that it must not be written over.
     """
 
     def __init__(
@@ -69,10 +89,12 @@ class Estimate:
         title: str,
         warning: str | None = None,
         within: Sequence[str] = (),
+        notes: Sequence[str] = (),
+        inputs: Sequence[Path] = (),
     ) -> None:
         taken = {name: f"{name}_" for name in keys if name in (*COLUMNS, *_ADDED)}
         self.keys = keys.rename(columns=taken).reset_index(drop=True) if taken else keys
-        self.title, self.warning = title, warning
+        self.title, self.warning, self.notes, self._inputs = title, warning, tuple(notes), inputs
         self._rows, self._shape, self._within = rows, shape, [taken.get(n, n) for n in within]
 
     def __len__(self) -> int:
@@ -110,6 +132,8 @@ class Estimate:
         """The keys, the posterior median, mean and sd, and an equal-tailed interval."""
         numbers = self._gathered(lambda values: summarise(values, interval))
         table = pd.concat([self.keys, pd.DataFrame(numbers, columns=COLUMNS)], axis=1)
+        if self.notes:
+            table.attrs["notes"] = self.notes
         return flagged(table, self.warning)
 
     @cached_property
@@ -128,6 +152,11 @@ class Estimate:
 
         return self._gathered(share)
 
+    def _held(self) -> np.ndarray:
+        if "values" not in vars(self):
+            refuse_size(len(self), int(np.prod(self._shape)))
+        return self.values
+
     def _sets(self) -> list[np.ndarray]:
         if not self._within:
             return [np.arange(len(self))]
@@ -140,19 +169,23 @@ class Estimate:
         """
         if best not in ("lowest", "highest"):
             raise ModelError(f"best cannot be {best!r}. {choices(best, ['lowest', 'highest'])}")
+        all_values = self._held()
         table, sign = self.table.copy(), 1 if best == "lowest" else -1
         ranks, chances = np.empty(len(self)), np.empty(len(self))
         for rows in self._sets():
             ranks[rows] = (sign * table["estimate"].iloc[rows]).rank(method="min")
-            values = sign * self.values[rows]
-            winners = values == np.fmin.reduce(values, axis=0)
-            chances[rows] = (winners / np.maximum(winners.sum(axis=0), 1)).mean(axis=1)
+            values = all_values if len(rows) == len(self) else all_values[rows]
+            winners = values == (np.fmin if best == "lowest" else np.fmax).reduce(values, axis=0)
+            credit = 1 / np.maximum(winners.sum(axis=0), 1) / winners.shape[1]
+            chances[rows] = np.einsum("rd,d->r", winners, credit)
+        chances[np.isnan(ranks)] = np.nan
         return table.assign(
             rank=ranks if np.isnan(ranks).any() else ranks.astype(int), p_best=chances
         )
 
     def contrasts(self, scale: str = "difference", reference: Any = None) -> "Estimate":
         """Each row against each earlier row, or against the row that `reference` names."""
+        check_scale(scale)
         own = [name for name in self.keys if name not in self._within]
         names = [", ".join(map(label, row)) for row in self.keys[own].itertuples(index=False)]
         wanted = (
@@ -167,37 +200,31 @@ class Estimate:
                     raise LimitError(f"{len(rows):,} rows have too many pairs. Give reference=.")
                 pairs += [(later, first) for first, later in combinations(rows, 2)]
                 continue
-            base = [row for row in rows if names[row].casefold() == wanted.casefold()]
+            base = [row for row in rows if names[row] == wanted]
+            base = base or [row for row in rows if folded(names[row]) == folded(wanted)]
             if not base:
                 known = choices(wanted, [names[row] for row in rows])
                 raise ModelError(
                     f"There is no {', '.join(own)} {wanted!r} to compare with. {known}"
                 )
             pairs += [(row, base[0]) for row in rows if row != base[0]]
-        left, right = np.array(pairs, dtype=int).reshape(-1, 2).T
-        keys = self.keys.iloc[left].reset_index(drop=True)
+        places = np.array(pairs, dtype=int).reshape(-1, 2)
         versus = self.keys[own[0]].to_numpy() if len(own) == 1 else np.array(names or [""])
-        values = self.values
-        compared(values[:0], values[:0], scale)
-        result = Estimate(
-            keys,
-            lambda rows: compared(values[left[rows]], values[right[rows]], scale),
-            self._shape,
-            f"{scale} in the {self.title}"
-            if scale == "difference"
-            else f"ratio of the {self.title}",
-            self.warning,
-            self._within,
+        keys = (
+            self.keys.iloc[places[:, 0]].reset_index(drop=True).assign(versus=versus[places[:, 1]])
         )
-        result.keys = keys.assign(versus=versus[right])
-        return result
+        title = f"{scale} {'in' if scale == 'difference' else 'of'} the {self.title}"
+        return self._derived(keys, partial(_pairs_compared, self._held(), places, scale), title)
 
     def transformed(self, function: Callable[[np.ndarray], np.ndarray], title: str) -> "Estimate":
         """A function of the quantity, draw by draw."""
+        return self._derived(self.keys, function(self._held()).__getitem__, title)
+
+    def _derived(self, keys: pd.DataFrame, rows: Any, title: str) -> "Estimate":
         result = Estimate(
-            self.keys[[]], lambda rows: function(self._rows(rows)), self._shape, title, self.warning
+            keys[[]], rows, self._shape, title, self.warning, (), self.notes, self._inputs
         )
-        result.keys, result._within = self.keys, self._within
+        result.keys, result._within = keys, self._within  # these have been renamed already
         return result
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
@@ -206,7 +233,11 @@ class Estimate:
         return intervals(self, ax=ax, **options)
 
     def to_csv(self, path: Any) -> None:
-        write_csv(self.table.assign(**({"warning": self.warning} if self.warning else {})), path)
+        write_csv(
+            self.table.assign(**({"warning": self.warning} if self.warning else {})),
+            path,
+            self._inputs,
+        )
 
     def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
         count = len(self) if len(self) <= 100 else 10
@@ -215,15 +246,16 @@ class Estimate:
         )  # fmt: skip
         notes = [f"… and {len(self) - count:,} more rows in .table"] * (count < len(self))
         if table["estimate"].isna().any():
-            notes.append("A ratio is undefined where its reference can be 0.")
+            notes += self.notes or ["A ratio is undefined where its reference can be 0."]
         heading = f"{self.title[:1].upper()}{self.title[1:]}: posterior median and 95% interval"
         return heading, table, notes + [self.warning] * bool(self.warning)  # type: ignore[list-item]
 
     def __repr__(self) -> str:
         heading, table, notes = self._shown()
-        return "\n".join([heading, table_text(table, exact=list(self.keys)), *notes])
+        return printable("\n".join([heading, table_text(table, exact=list(self.keys)), *notes]))
 
     def _repr_html_(self) -> str:
         heading, table, notes = self._shown()
         body = table.to_html(index=False, na_rep="undefined", float_format="{:.4g}".format)
-        return f"<p>{escape(heading)}</p>{body}" + "".join(f"<p>{escape(n)}</p>" for n in notes)
+        said = "".join(f"<p>{escape(note)}</p>" for note in notes)
+        return printable(f"<p>{escape(heading)}</p>{body}{said}")

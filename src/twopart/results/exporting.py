@@ -4,10 +4,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from twopart.errors import TwopartError
+from twopart import limits
+from twopart.errors import TwopartError, warn
 
 if TYPE_CHECKING:
     from twopart.results.fit import Fit
+
+
+def _observations(fit: "Fit") -> np.ndarray | None:
+    """Each row as often as it occurred, since ArviZ takes every entry for one observation."""
+    counts = fit.weights
+    if (counts == 1).all():
+        return np.arange(fit.n_rows)
+    if (counts % 1 == 0).all() and counts.sum() * np.prod(fit.shape) <= limits.ESTIMATE_VALUES:
+        return np.repeat(np.arange(fit.n_rows), counts.astype(int))
+    warn(
+        "The export has no log likelihood: ArviZ needs an entry for each observation, and these "
+        "weights are fractions or stand for too many. fit.loo() takes them as they are."
+    )
+    return None
 
 
 def to_arviz(fit: "Fit", log_likelihood: bool) -> Any:
@@ -28,14 +43,20 @@ def to_arviz(fit: "Fit", log_likelihood: bool) -> Any:
         grouping = fit.grouping_of(name)
         levels[safe(f"{grouping}_level")] = fit.design.memory["groups"][grouping]
         posterior[safe(name)] = (*dims, safe(f"{grouping}_level")), np.moveaxis(values, 0, -1)
+    rows = _observations(fit) if log_likelihood else None
     groups: dict[str, Any] = {
         "posterior": xr.Dataset(posterior, coords | levels),
-        "observed_data": xr.Dataset({safe(fit.outcome): ("row", fit.y)}),
+        "observed_data": xr.Dataset(
+            {safe(fit.outcome): ("row", fit.y if rows is None else fit.y[rows])}
+        ),
     }
     if fit.record:
         groups["sample_stats"] = xr.Dataset({"diverging": (dims, fit.record.divergent > 0)}, coords)
-    if log_likelihood:
-        pointwise = {safe(fit.outcome): ((*dims, "row"), fit.log_likelihood())}
+    if rows is not None:
+        scores = fit.log_likelihood()
+        if len(rows) > fit.n_rows:
+            scores = (scores / fit.weights)[..., rows]
+        pointwise = {safe(fit.outcome): ((*dims, "row"), scores)}
         groups["log_likelihood"] = xr.Dataset(pointwise, coords)
     if arviz.__version__.startswith("0."):  # the newest that Python 3.11 can install
         return arviz.InferenceData(**groups)

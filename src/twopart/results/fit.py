@@ -1,8 +1,7 @@
 """A fitted model, and all that can be asked of it."""
 
-import copy
-import os
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,20 @@ import numpy as np
 import pandas as pd
 
 from twopart.design import Design
-from twopart.design.design import refuse_gaps
+from twopart.design.derived import DerivedColumns
+from twopart.design.design import read_rows
 from twopart.design.matrices import Matrices
-from twopart.errors import DataError, ModelError, checked_seed, choices
+from twopart.errors import (
+    DataError,
+    ModelError,
+    checked_count,
+    checked_seed,
+    choices,
+    listed,
+    printable,
+    quietly,
+    warn,
+)
 from twopart.posterior.draws import Draws, SamplerRecord
 from twopart.results.averages import Averager, as_list
 from twopart.results.diagnostics import Diagnostics
@@ -21,7 +31,7 @@ from twopart.results.estimate import COLUMNS, Estimate, flagged, summarise
 from twopart.results.predictor import Predictor
 from twopart.results.quantities import Quantity, resolve
 from twopart.sampling.mixing import tail_ess
-from twopart.tables import read_table
+from twopart.tables import Source, refuse_gaps
 from twopart.tables.text import table_text
 
 
@@ -48,14 +58,20 @@ class Fit:
         self.family, self.outcome = model.family, design.formulas.outcome.text
         self.n_rows, self.shape = len(data), sample.values.shape[1:]
         self._diagnostics = diagnostics
-        self.source: Any = None
+        # Kept for averages and checks by a column that the model does not use.
+        self.source: Source | None = None
+        self.inputs: tuple[Path, ...] = ()  # the files behind it, which nothing may be written over
+        self.derived_columns = DerivedColumns(design, data)
 
-    def remember_source(self, source: Any, sheet: str | int | None = None) -> None:
-        """Kept for averages and checks by a column that the model does not use."""
-        if isinstance(source, str | os.PathLike):
-            source = Path(source).expanduser().resolve()
-        self.source = source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
-        self._sheet = sheet
+    def remember_source(self, source: Source) -> None:
+        self.source, self.inputs = source, source.paths
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A frame of another engine may be tied to a connection, and is left behind."""
+        portable = self.source and (
+            self.source.is_file or isinstance(self.source.data, pd.DataFrame)
+        )
+        return vars(self) | {"source": self.source if portable else None}
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -125,11 +141,16 @@ class Fit:
             table["r_hat"] = np.concatenate([checked.rhat, *(checked.effect_rhat[n] for n in own)])
         return flagged(table, self.warning)
 
+    def _copy(self) -> "Fit":
+        twin = object.__new__(Fit)
+        vars(twin).update(vars(self))
+        return twin
+
     def thinned(self, count: int) -> "Fit":
         """The same fit with at most `count` of its draws, evenly spaced, as one chain."""
-        size = int(np.prod(self.shape))
+        size, count = int(np.prod(self.shape)), checked_count("count", count, 2**62)
         kept = np.unique(np.linspace(0, size - 1, min(count, size)).astype(int))
-        fewer = copy.copy(self)
+        fewer = self._copy()
         effects = {k: v.reshape(len(v), 1, size)[..., kept] for k, v in self.sample.effects.items()}
         fewer.sample = Draws(
             self.sample.names, self.sample.values.reshape(-1, 1, size)[..., kept], effects
@@ -141,7 +162,7 @@ class Fit:
         """One draw, with every parameter and group effect at its posterior median."""
         arrays = {"": self.sample.values, **self.sample.effects}
         middle = {k: np.median(v, axis=(1, 2), keepdims=True) for k, v in arrays.items()}
-        point = copy.copy(self)
+        point = self._copy()
         point.sample, point.shape = Draws(self.sample.names, middle.pop(""), middle), (1, 1)
         return point
 
@@ -150,8 +171,9 @@ class Fit:
     ) -> pd.DataFrame:
         """The fitted rows or new ones, with `extra` columns that the model may not use."""
         if new is not None:
+            conditional = groups == "conditional"
             return self.design.read(
-                new, groups=groups == "conditional", extra=extra, weighted=weighted
+                Source.of(new), groups=conditional, extra=extra, weighted=weighted
             )
         if not (others := [name for name in extra if name not in self.data]):
             return self.data
@@ -160,47 +182,76 @@ class Fit:
                 f"This fit holds only the columns {', '.join(self.data)}, and not {others[0]!r}. "
                 "Pass the table that has it as data=."
             )
-        own = list(self.data)
-        whole = read_table(
-            self.source,
-            [*own, *others],
-            labels=[*self.design.categories, *others],
-            sheet=self._sheet,
-        )
-        whole = whole.dropna(subset=own)
+        with quietly():
+            source, weights = self.source.without_question(), self.design.weights_column
+            whole, _ = read_rows(self.design.formulas, source, weights, extra=others)
+        whole = whole.dropna(subset=[name for name in whole if name not in others])
         whole = whole[self.design.weights(whole) > 0]
         if len(whole) != self.n_rows or not np.array_equal(self.design.outcome(whole), self.y):
             raise DataError("The data have changed since they were fitted. Pass them as data=.")
         refuse_gaps(whole[others])
         return self.data.assign(**{name: whole[name].array for name in others})
 
-    def predictor(self, frame: pd.DataFrame, groups: str = "conditional") -> Predictor:
-        matrices = self.matrices if frame is self.data else self.design.matrices(frame)
+    def predictor(
+        self, frame: pd.DataFrame, groups: str = "conditional", members: Any = None
+    ) -> Predictor:
+        """`members` is as in `Design.matrices`."""
+        fitted = frame is self.data
+        matrices = self.matrices if fitted else self.design.matrices(frame, members=members)
         return Predictor(self.family, self.sample, matrices, groups, self.seed)
+
+    def estimate(
+        self,
+        keys: pd.DataFrame,
+        rows: Callable[[Any], np.ndarray],
+        title: str,
+        within: Sequence[str] = (),
+        unknown: bool = False,
+        inputs: Sequence[Path] = (),
+    ) -> Estimate:
+        """An estimate that carries this fit's warning. `unknown` says that some rows are NaN."""
+        notes = [self._warn_of_unknown()] if unknown else []
+        files = (*self.inputs, *inputs)
+        return Estimate(keys, rows, self.shape, title, self.warning, within, notes, files)
+
+    def _warn_of_unknown(self) -> str:
+        dropped = {name: 0 for own in self.design.aliases.values() for name in own.dropped}
+        note = (
+            "Some results are undefined (NaN): they need a combination of predictors that the "
+            f"fitted data never had, and cannot estimate ({listed(list(dropped), 4)}). Ask within "
+            "the combinations that occur, with by= or data=."
+        )
+        warn(note)
+        return note
 
     def predict(
         self, new: Any = None, quantity: str | Quantity = "mean", groups: str = "conditional"
     ) -> Estimate:
         """The quantity for each row. `groups` is "conditional", "population" or "typical"."""
-        asked, frame = resolve(quantity, self.family), self.rows(new, groups)
-        predictor = self.predictor(frame, groups)
-        keys = pd.DataFrame(
-            {"line" if frame.index.name == "line" else "row": frame.index.to_flat_index()}
-        )
-        title = asked.label.format(self.outcome)
-        return Estimate(
-            keys, lambda rows: predictor.values(asked, rows), self.shape, title, self.warning
+        asked, source = resolve(quantity, self.family), None if new is None else Source.of(new)
+        return self.predict_rows(
+            self.rows(source, groups), asked, groups, source.paths if source else ()
         )
 
-    def _averager(self, quantity: str | Quantity, by: Any, data: Any, groups: str) -> Averager:
-        by = as_list(by)
-        return Averager(
-            self,
-            resolve(quantity, self.family),
-            self.rows(data, groups, by, weighted=True),
-            by,
-            groups,
+    def predict_rows(
+        self, frame: pd.DataFrame, asked: Quantity, groups: str, inputs: Sequence[Path]
+    ) -> Estimate:
+        """As `predict`, for what `rows` has read."""
+        predictor, key = (
+            self.predictor(frame, groups),
+            "line" if frame.index.name == "line" else "row",
         )
+        keys, title = (
+            pd.DataFrame({key: frame.index.to_flat_index()}),
+            asked.label.format(self.outcome),
+        )
+        unknown = bool(predictor.unknown(asked.parts).any())
+        return self.estimate(keys, partial(predictor.values, asked), title, (), unknown, inputs)
+
+    def _averager(self, quantity: str | Quantity, by: Any, data: Any, groups: str) -> Averager:
+        by, source = as_list(by), None if data is None else Source.of(data)
+        asked, frame = resolve(quantity, self.family), self.rows(source, groups, by, weighted=True)
+        return Averager(self, asked, frame, by, groups, inputs=source.paths if source else ())
 
     def average(
         self,
@@ -249,9 +300,9 @@ class Fit:
         frame, entropy = self.rows(new), checked_seed(seed)
         predictor = self.predictor(frame)
         predictor.seed = int(np.random.default_rng(entropy).integers(2**62))
-        return self._by_row(
-            frame, lambda rows: predictor.law(rows).rvs(random_state=[entropy, 1, rows.start])
-        )
+        if predictor.unknown().any():
+            self._warn_of_unknown()
+        return self._by_row(frame, lambda rows: predictor.outcomes(rows, [entropy, 1]))
 
     def log_likelihood(self) -> np.ndarray:
         """Each fitted row's log density times its weight, (chain, draw, row)."""
@@ -325,12 +376,15 @@ class Fit:
         ]
 
     def __repr__(self) -> str:
-        return "\n\n".join(s if isinstance(s, str) else table_text(s) for s in self._sections())
+        texts = (each if isinstance(each, str) else table_text(each) for each in self._sections())
+        return printable("\n\n".join(texts))
 
     def _repr_html_(self) -> str:
-        return "".join(
-            f"<pre>{escape(s)}</pre>"
-            if isinstance(s, str)
-            else s.to_html(index=False, float_format="{:.4g}".format)
-            for s in self._sections()
+        return printable(
+            "".join(
+                f"<pre>{escape(s)}</pre>"
+                if isinstance(s, str)
+                else s.to_html(index=False, float_format="{:.4g}".format)
+                for s in self._sections()
+            )
         )

@@ -16,7 +16,7 @@ from twopart.design import Formulas
 if TYPE_CHECKING:
     from twopart.results.averages import Averager
 
-_LEAST_WORK = 20_000  # rows × values
+LEAST_WORK = 20_000  # rows × values
 _DIGITS = 9
 
 
@@ -41,7 +41,8 @@ def interpolated_marginal(
 ) -> np.ndarray | None:
     """(group, value, draw), or None where this does not apply or would not be quicker."""
     fit, quantity = averager.fit, averager.quantity
-    if len(frame) * len(values) < _LEAST_WORK or not _is_additive(fit.design.formulas, variable):
+    additive = _is_additive(fit.design.formulas, variable) and not fit.design.aliases
+    if len(frame) * len(values) < LEAST_WORK or not additive:
         return None
     probe = frame.iloc[np.zeros(len(values), dtype=int)].assign(**{variable: values.to_numpy()})
     predictor = fit.predictor(probe, "typical")
@@ -53,9 +54,9 @@ def interpolated_marginal(
     factor = np.ones((len(values), 1))
     if quantity.follows_level(fit.family):
         factor = np.exp(shifts.pop("level", 0 * factor))
-    base = frame.assign(**{variable: values.iloc[0]})
+    base = averager.sums(frame.assign(**{variable: values.iloc[0]}), codes, shares)
     if not shifts:
-        return averager.average(base, codes, shares)[:, None] * factor
+        return base()[:, None] * factor
     (part, shift), *others = shifts.items()
     if others or quantity.kinked or part == "level" or fit.family.links[part].name != "logit":
         return None
@@ -65,12 +66,12 @@ def interpolated_marginal(
     if count >= len(values):
         return None
     nodes = chebyshev.chebpts1(count)
-    at_nodes = np.array(
-        [averager.average(base, codes, shares, {part: middle + half * x}) for x in nodes]
-    )
+    at_nodes = np.array([base(shifts={part: middle + half * x}) for x in nodes])
     if not (np.isfinite(at_nodes) & (at_nodes > 0)).all():
         return None
     terms = np.tensordot(np.linalg.inv(chebyshev.chebvander(nodes, count - 1)), np.log(at_nodes), 1)
-    return factor * np.exp(
-        chebyshev.chebval((shift - middle) / half, terms[:, :, None], tensor=False)
-    )
+    places = (shift - middle) / half
+    result = np.empty((base.count, *places.shape))
+    for group, own in enumerate(result):
+        own[:] = factor * np.exp(chebyshev.chebval(places, terms[:, group, None], tensor=False))
+    return result

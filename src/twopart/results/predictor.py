@@ -82,10 +82,17 @@ class Predictor:
             wanted |= {coupling.source for coupling in matrix.couplings if part in wanted}
         return [part for part in self.matrices.parts if part in wanted]
 
+    def unknown(self, parts: tuple[str, ...] | None = None) -> np.ndarray:
+        """The rows for which the fitted data cannot estimate some of these parts."""
+        masks = (self.matrices.parts[part].unknown for part in self._needed(parts))
+        known = np.zeros(self.matrices.n_rows, dtype=bool)
+        return np.any([known, *(mask for mask in masks if mask is not None)], axis=0)
+
     def distinct(self, *also: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's pattern and the first row with each: rows alike need working out once."""
         terms = [term for own in self._terms.values() for term, _ in own]
         columns = [*also, *(matrix.offset for matrix in self.matrices.parts.values())]
+        columns += [matrix.unknown for matrix in self.matrices.parts.values()]
         columns += [c.values for matrix in self.matrices.parts.values() for c in matrix.couplings]
         for grouping in self.matrices.groupings:
             columns += [grouping.codes] * (self.groups == "conditional")
@@ -170,7 +177,19 @@ class Predictor:
                 "With the identity link, the level is not positive for some of these rows in some "
                 "draws, so they have no law. Predict nearer the data, or use the log link."
             )
-        return np.broadcast_to(result, self._shape(rows))
+        return self._where_known(np.broadcast_to(result, self._shape(rows)), rows, quantity.parts)
+
+    def _where_known(
+        self, values: np.ndarray, rows: Rows, parts: tuple[str, ...] | None = None
+    ) -> np.ndarray:
+        for part in self._needed(parts):
+            if (unknown := self.matrices.parts[part].unknown) is not None and unknown[rows].any():
+                values = np.where(unknown[rows, None], np.nan, values)
+        return values
+
+    def outcomes(self, rows: slice, seed: list[int]) -> np.ndarray:
+        """Simulated, (row, draw). The seed also takes the first row, so blocks are independent."""
+        return self._where_known(self.law(rows).rvs(random_state=[*seed, rows.start]), rows)
 
     def _loadings(self, rows: Rows, parts: list[str]) -> Iterator[dict[str, Any]]:
         """How far each independent standard normal behind the group effects moves each part."""

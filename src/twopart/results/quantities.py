@@ -17,17 +17,12 @@ class Quantity:
     scales: bool = False  # whether it is in the outcome's units
     parts: tuple[str, ...] | None = None  # those that it depends on, if not all
     kinked: bool = False  # a quantile turns a corner where it leaves zero
+    scales_for_counts: bool = False  # most quantities of a count law are no multiple of its level
 
     def follows_level(self, family: Family) -> bool:
         """Whether it is proportional to exp(the level's predictor)."""
-        plain = self.parts == ("level",) or (
-            self.label == _LABELS["mean"] and family.gate != "hurdle"
-        )
-        return (
-            self.scales
-            and family.links["level"].name == "log"
-            and (plain or not family.body.discrete)
-        )
+        proportional = self.scales_for_counts if family.body.discrete else self.scales
+        return proportional and family.links["level"].name == "log"
 
     def __repr__(self) -> str:
         return self.label.format("the outcome")
@@ -65,7 +60,8 @@ def resolve(quantity: str | Quantity, family: Family) -> Quantity:
     name = "dispersion" if quantity == family.body.dispersion_name else str(quantity)
     if name in family.parts:
         label = f"{name} of {{}} ({family.meaning(name)})"
-        return Quantity(label, methodcaller("part", name), name == "level", (name,))
+        level = name == "level"
+        return Quantity(label, methodcaller("part", name), level, (name,), scales_for_counts=level)
     if name not in _LABELS:
         raise ModelError(
             f"There is no quantity {quantity!r}. {choices(name, [*_LABELS, *family.parts])} "
@@ -78,5 +74,10 @@ def resolve(quantity: str | Quantity, family: Family) -> Quantity:
     elif name.endswith("_positive") and "one" not in gates:
         parts = tuple(part for part in family.parts if part not in gates)
     return Quantity(
-        _LABELS[name], methodcaller(name), not name.startswith("p_"), parts, "median" in name
+        _LABELS[name],
+        methodcaller(name),
+        scales=not name.startswith("p_"),
+        parts=parts,
+        kinked="median" in name,
+        scales_for_counts=name == "mean" and family.gate != "hurdle",
     )

@@ -62,7 +62,10 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "record": record,
         "fingerprint": _fingerprint(fit),
     }
-    with write_atomically(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with (
+        write_atomically(path, fit.source.paths if fit.source else ()) as file,
+        zipfile.ZipFile(file, "w") as archive,
+    ):
         archive.writestr(zipfile.ZipInfo("fit.json"), json.dumps(document, default=str))
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -124,7 +127,9 @@ def load(path: str | os.PathLike[str]) -> Fit:
                 raise ValueError("it is compressed")
             document = json.loads(archive.read("fit.json"))
             if document["format"] <= FORMAT:
-                return _restore(archive, document)
+                fit = _restore(archive, document)
+                fit.inputs = (file.absolute(),)
+                return fit
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
     except Exception as error:

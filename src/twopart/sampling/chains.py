@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -50,6 +51,7 @@ class _Chain:
         settings[nuts.DENSITY], settings[nuts.CODE] = target.kernel.address, target.code.ctypes.data
         settings[nuts.STRIDE], settings[nuts.DENSE] = target.stride, padded(target.dense)
         settings[nuts.JUMPS], settings[nuts.JUMP_COUNT] = jumps.ctypes.data, len(jumps)
+        settings[nuts.MIRROR] = 0 if target.mirror is None else target.mirror.ctypes.data
         settings[nuts.CORE] = padded(target.core)
         settings[nuts.UNIFORM] = ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0
         settings[nuts.GENERATOR], settings[nuts.STOP] = interface.state_address, stop.ctypes.data
@@ -138,7 +140,9 @@ class Chains:
             self.run(length, 1, keep, acceptance, tuned=2.0 * number)
             settled = rows[:, length // 3 if number < 2 else 2 :].reshape(-1, 2 * target.stride)
             if refit:
-                self._refit(settled[:, : target.stride], settled[:, target.stride :])
+                # Gradients that overflow leave the metric as it was, and the diagnostics to speak.
+                with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+                    self._refit(settled[:, : target.stride], settled[:, target.stride :])
             if retune and target.adjustable:
                 points = np.ascontiguousarray(settled[:: -(-len(settled) // 48), : target.stride])
                 retune_safely(target, points, np.array([c.position for c in self._chains]))

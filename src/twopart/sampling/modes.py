@@ -119,7 +119,7 @@ def _axes(target: Target, mode: Mode) -> np.ndarray:
     Modes that are mirror images then have roots that are mirror images too.
     """
     core = target.core
-    root = np.linalg.qr(mode.root.T, mode="r").T
+    root = np.linalg.qr(mode.root.T).R.T
     sides = np.tile(mode.point, (2 * core, 1))
     sides[:, :core] += 2 * np.concatenate([root.T, -root.T])
     ahead, behind = target.evaluate(sides)[0].reshape(2, core)

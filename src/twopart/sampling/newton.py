@@ -100,7 +100,7 @@ def find_mode(target: Target, point: np.ndarray) -> Mode:
         if converged := bool(pull @ pull < enough and attempt >= 2 * target.adjustable):
             break
         step = root @ pull
-        step *= min(1.0, _LONGEST_STEP * (1 + attempt) / max(np.abs(step).max(), 1e-300))
+        step *= min(1.0, _LONGEST_STEP * (1 + attempt) / np.abs(step).max(initial=1e-300))
         tries = np.tile(point, (len(_LENGTHS), 1))
         tries[:, :core] += _LENGTHS[:, None] * step
         values = target.evaluate(tries)[0]

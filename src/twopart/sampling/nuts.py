@@ -26,8 +26,8 @@ from twopart.compiled.linear import clear, copy, multiply
 from twopart.sampling.target import WALL, call_density
 
 # The chain's settings: addresses, sizes, and counts that the kernel adds to.
-(DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, JUMPS, JUMP_COUNT, CORE, UNIFORM, GENERATOR, STOP,
- DEPTH, SUMS, GRADIENTS, SATURATED, SETTINGS) = range(17)  # fmt: skip
+(DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, MIRROR, JUMPS, JUMP_COUNT, CORE, UNIFORM, GENERATOR,
+ STOP, DEPTH, SUMS, GRADIENTS, SATURATED, SETTINGS) = range(18)  # fmt: skip
 # A state is a vector of scalars and then the position, the gradient and the momentum.
 LOG_DENSITY, ENERGY, SCALARS = 0, 1, WIDTH
 CURRENT, CANDIDATE, BACK, FRONT, SPARE, CHECK, VELOCITY, STATES = range(8)
@@ -188,6 +188,25 @@ def _transition(chain: Pointer, states: Pointer, step: float) -> tuple[float, in
 
 
 @helper
+def _offer(chain: Pointer, current: Pointer, image: Pointer, log_volume: float) -> None:
+    """Move to the image by Metropolis's rule. The map to it stretches space by this volume."""
+    _evaluate(chain, image)
+    gain = image[LOG_DENSITY] - current[LOG_DENSITY] + log_volume
+    if math.log(_random(chain)) < gain < math.inf:
+        copy(current, image, SCALARS + 2 * chain[STRIDE])
+
+
+@helper
+def _reflect(chain: Pointer, states: Pointer) -> None:
+    """A Metropolis move to the mirror image of the current point."""
+    current, image = _state(chain, states, CURRENT), _state(chain, states, CHECK)
+    signs = pointer_to(chain[MIRROR], np.float64)
+    for i in range(0, chain[STRIDE], WIDTH):
+        store(image, SCALARS + i, load(current, SCALARS + i) * load(signs, i))
+    _offer(chain, current, image, 0.0)
+
+
+@helper
 def _jump(chain: Pointer, states: Pointer) -> None:
     """A Metropolis move between modes, by a random row of `modes.jump_table`."""
     current, image = _state(chain, states, CURRENT), _state(chain, states, CHECK)
@@ -198,9 +217,7 @@ def _jump(chain: Pointer, states: Pointer) -> None:
     multiply(there, advance(row, WIDTH + size), size, size, here, size)
     for i in range(0, size, WIDTH):
         store(there, i, load(there, i) + load(row, WIDTH + i))
-    _evaluate(chain, image)
-    if math.log(_random(chain)) < image[LOG_DENSITY] - current[LOG_DENSITY] + row[0] < math.inf:
-        copy(current, image, SCALARS + 2 * chain[STRIDE])
+    _offer(chain, current, image, row[0])
 
 
 @kernel(
@@ -225,6 +242,8 @@ def run_chain(
             return
         copy(advance(current, SCALARS + 2 * stride), advance(momenta, k * stride), stride)
         acceptance, diverged = _transition(chain, states, tuning[STEP])
+        if chain[MIRROR] and _random(chain) < 0.5:
+            _reflect(chain, states)
         if chain[JUMP_COUNT]:
             _jump(chain, states)
         if tuning[ACCEPTANCE]:

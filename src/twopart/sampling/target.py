@@ -32,6 +32,7 @@ class Target:
     outputs: tuple[int, int]  # reported values kept in double precision, and then in single
     adjustable: bool = False  # whether `retune` does anything
     reversible: tuple[int, ...] = ()  # core coordinates that may have a mode of either sign
+    mirror: np.ndarray | None = None  # signs that may take a point to the mode of the other sign
 
     def retune(self, points: np.ndarray, caution: float = 0.0) -> Callable[[], None]:
         """Improve the coordinates near these points. Returns a function that takes that back."""

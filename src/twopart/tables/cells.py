@@ -15,11 +15,21 @@ from twopart import limits
 from twopart.errors import DataError
 from twopart.tables.labels import folded, label, row_label
 
+LOST_DIGITS = (
+    ", an id so long that it lost digits when it was stored as a number, and may have run together "
+    "with others. Store the column as text from the start."
+)
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", ".", "-", "–", "—"])
 _SPACES = " '’\u00a0\u202f"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # A measurement with a bound, a unit or a currency attached.
 _DECORATED = r"^([<>~≤≥$€£]=?\s*-?\d[\d.,]*|-?\d+[.,]\d+\s*[\pL€$£/²]{1,6})$"
+_BOUND = r"^([<>≤≥]|(?i:nd|n\.d\.|bdl|lod|tr?|trace)$)"
+_SPREADSHEET_ERROR = r"^(#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!)|Err:\d+)$"
+_DATE = (
+    r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
+    r"([T ]\d\d?:\d\d.*)?$"
+)
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -49,9 +59,17 @@ class TextColumn:
 
     @cached_property
     def _raw(self) -> pa.Array:
-        if self.cells.dtype == object:
-            return pa.array(list(map(label, self.cells.where(self.cells.notna(), ""))), pa.string())
-        return pa.chunked_array(pa.array(self.cells.fillna(""))).combine_chunks()
+        if self.cells.dtype != object:
+            return pa.chunked_array(pa.array(self.cells.fillna(""))).combine_chunks()
+        texts = list(map(label, self.cells.where(self.cells.notna(), "")))
+        try:
+            return pa.array(texts, pa.string())
+        except UnicodeEncodeError as error:
+            raise DataError(
+                f"Column {self.name!r} has broken text, {error.object!r}, in "
+                f"{row_label(self.cells, texts.index(error.object))}. Load the file again with "
+                "its right encoding."
+            ) from None
 
     @cached_property
     def _text(self) -> pa.Array:
@@ -84,6 +102,12 @@ class TextColumn:
         only = {".": self._point & ~self._comma, ",": self._comma & ~self._point}
         return {mark for mark, cells in only.items() if cells.any()}
 
+    @property
+    def holds_dates(self) -> bool:
+        if not pc.any(pc.match_substring_regex(self._text[:100], _DATE)).as_py():
+            return False
+        return bool((self._matches(_DATE) | self._missing).all())
+
     def _refuse(self, wrong: np.ndarray, reason: str) -> NoReturn:
         at = int(wrong.argmax())
         raise DataError(
@@ -101,7 +125,7 @@ class TextColumn:
             kept = np.array([False, True, None])[np.nan_to_num(flags, nan=2).astype(int)]
             return kept if role == "label" else flags
         if role == "label":
-            return self._labels()
+            return self.labels()
         stray = ~self._numeric & ~self._missing
         if not stray.any():
             return self._numbers(marks, point_is_decimal)
@@ -109,8 +133,19 @@ class TextColumn:
         fractions = (self._numeric & self._matches("[.,]")).sum()
         if role or self._numeric.sum() + fractions + 2 * decorated >= stray.sum():
             other = "" if role else f" If the column holds categories, write C({self.name})."
-            self._refuse(stray, f", which is not a number. Put a number or a blank there.{other}")
-        return self._labels()
+            self._refuse(stray, f", which is not a number. {self._remedy(stray)}{other}")
+        return self.labels()
+
+    def _remedy(self, stray: np.ndarray) -> str:
+        if self._matches(_BOUND)[stray.argmax()]:
+            return (
+                "It says how small or large the value is, so losing such rows would bias the "
+                "answer. Fit once with these cells at the least that they can be and once at the "
+                "most, and see whether the answers differ."
+            )
+        if self._matches(_SPREADSHEET_ERROR)[stray.argmax()]:
+            return "Mend the formula behind it; it may be failing just where the value is 0."
+        return "Put the measured number there, or NA if it was never measured."
 
     def _numbers(self, marks: Collection[str], point_is_decimal: bool) -> np.ndarray:
         if len(self.decimal_marks) > 1:
@@ -142,25 +177,38 @@ class TextColumn:
         whole = (values == np.floor(values)) & (np.abs(values) < 2**53)
         return values.astype(np.int64) if whole.all() else values
 
-    def _labels(self) -> np.ndarray:
-        encoded = pc.dictionary_encode(self._raw)
-        written, codes = encoded.dictionary.to_pylist(), _mask(encoded.indices)
-        written = [unicodedata.normalize("NFC", name) for name in written]
-        names = [name.strip() for name in written]
-        present = set(filter(None, names))
-        if pc.all(pc.match_substring_regex(pa.array(present, pa.string()), _PLAIN)).as_py():
-            values = np.array([name or "nan" for name in names], dtype=float)
-            if len(set(values[~np.isnan(values)])) == len(present) and not (values > 2**53).any():
+    def labels(self) -> np.ndarray:
+        """Labels that are all numbers come back as numbers, and NA among them is missing."""
+        encoded = pc.dictionary_encode(self._text)
+        distinct, codes = encoded.dictionary, _mask(encoded.indices)
+        if (errors := _mask(pc.match_substring_regex(distinct, _SPREADSHEET_ERROR))).any():
+            self._refuse(errors[codes], ", which is no label. Mend the formula behind it.")
+        names = np.array([unicodedata.normalize("NFC", n) for n in distinct.to_pylist()], object)
+        missing = _mask(pc.is_in(pc.ascii_lower(distinct), _MISSING))
+        plain = _mask(pc.match_substring_regex(distinct, _PLAIN))
+        numeric = plain | _mask(pc.match_substring_regex(distinct, _number_pattern(",", ".")))
+        if not (numeric.any() and (numeric | missing).all()):
+            missing = (names == "") | (names == "#N/A")
+        if (plain | missing).all():
+            values = np.where(missing, "nan", names).astype(float)
+            exact = not (np.abs(values) >= limits.COUNT).any()
+            if exact and len(set(values[~missing])) == (~missing).sum():
                 whole = (values == np.floor(values)).all()
                 return (values.astype(np.int64) if whole else values)[codes]
+            if not exact and any(isinstance(cell, float) and cell == cell for cell in self.cells):
+                self._refuse((np.abs(values) >= limits.COUNT)[codes], LOST_DIGITS)
         # Among very many labels, such as generated ids, case is taken to be meant.
+        if len(names) <= limits.FACTOR_LEVELS:
+            self._refuse_near_twins(np.where(missing, "", names).tolist(), codes)
+        return np.where(missing, None, names)[codes]  # type: ignore[call-overload]
+
+    def _refuse_near_twins(self, names: list[str], codes: np.ndarray) -> None:
         seen: dict[str, int] = {}
-        for code, name in enumerate(names if len(names) <= limits.FACTOR_LEVELS else ()):
-            if name and written[first := seen.setdefault(folded(name), code)] != written[code]:
+        for code, name in enumerate(names):
+            if name and names[first := seen.setdefault(folded(name), code)] != name:
                 places = [row_label(self.cells, int((codes == k).argmax())) for k in (first, code)]
                 raise DataError(
-                    f"Column {self.name!r} has {written[first]!r} in {places[0]} and "
-                    f"{written[code]!r} in {places[1]}, which differ only in case or spaces. "
-                    "Spell them alike if they are one category, or rename one if they are two."
+                    f"Column {self.name!r} has {names[first]!r} in {places[0]} and {name!r} in "
+                    f"{places[1]}, which differ only in case or spaces. Spell them alike if they "
+                    "are one category, or rename one if they are two."
                 )
-        return np.array([name or None for name in names], dtype=object)[codes]

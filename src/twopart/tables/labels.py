@@ -21,7 +21,7 @@ def label(value: Any) -> str:
 def folded(name: object) -> str:
     """What is left of a name when case and spacing do not count."""
     return " ".join(
-        unicodedata.normalize("NFKC", str(name)).replace("\ufeff", "").split()
+        unicodedata.normalize("NFKC", label(name)).replace("\ufeff", "").split()
     ).casefold()
 
 
@@ -49,6 +49,17 @@ def ordered_levels(values: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return np.append(np.argsort(order), -1)[codes], [levels[k] for k in order]
 
 
+def combined_levels(frame: pd.DataFrame, by: Any) -> tuple[np.ndarray, list[tuple[Any, ...]]]:
+    """Each row's code among the combinations of these columns that occur, in order."""
+    codes = np.zeros(len(frame), dtype=np.int64)
+    levels: list[tuple[Any, ...]] = [()]
+    for name in by:
+        own, values = ordered_levels(frame[name])
+        codes, cells = pd.factorize(codes * len(values) + own, sort=True)
+        levels = [(*levels[k // len(values)], values[k % len(values)]) for k in cells.tolist()]
+    return codes, levels
+
+
 def row_label(frame: pd.DataFrame | pd.Series, position: int) -> str:
     """How a message names a row: by its line in a file, or by its label in a frame."""
     return f"{'line' if frame.index.name == 'line' else 'row'} {frame.index[position]}"
@@ -58,7 +69,7 @@ def find_columns(
     header: Sequence[Any], columns: Iterable[str] | None, optional: Iterable[str]
 ) -> dict[str, int]:
     """The position of each wanted column. An exact name wins over one in another case."""
-    names = [str(name) for name in header]
+    names = [label(name) for name in header]
     if columns is None:
         columns = [name.strip() for name in names if name.strip()]
     loose: dict[str, list[int]] = {}
@@ -77,7 +88,9 @@ def find_columns(
             found[name] = places[0]
         elif name in required:
             known = [each.strip() for each in names if each.strip()]
-            raise DataError(f"There is no column {name!r}. {choices(name, known, 30)}")
+            longer = [each for each in known if name in re.split(r"[^\w.]+", each)]
+            hint = f" In a formula, write `{longer[0]}` with its backticks." if longer else ""
+            raise DataError(f"There is no column {name!r}. {choices(name, known, 30)}{hint}")
     return found
 
 

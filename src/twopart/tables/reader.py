@@ -2,75 +2,148 @@
 
 import csv
 import os
+import sys
+import weakref
+import zipfile
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from twopart.errors import DataError, TwopartError
-from twopart.tables.cells import TextColumn
-from twopart.tables.grids import read_text, read_workbook
-from twopart.tables.labels import find_columns
-from twopart.tables.writing import note_input
+from twopart.errors import DataError, TwopartError, quietly, warn
+from twopart.tables.blanks import refuse_unexplained_blanks, with_zeros
+from twopart.tables.columns import typed
+from twopart.tables.delimited import read_text
+from twopart.tables.frames import (
+    STATISTICS_READERS,
+    read_frame,
+    read_parquet,
+    read_statistics_file,
+)
+from twopart.tables.grids import Wanted
+from twopart.tables.labels import label
+from twopart.tables.margins import without_margins
+from twopart.tables.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_DAMAGE = ValueError, KeyError, csv.Error, pa.ArrowException, zipfile.BadZipFile, ParseError
+_origins: dict[int, tuple[Path, ...]] = {}  # of the frames from `read_table` that still exist
 
 
-def _from_frame(source: Any, columns: list[str] | None, optional: list[str]) -> pd.DataFrame:
-    if isinstance(source, Mapping | list):
+@dataclass(frozen=True)
+class Source:
+    """A frame or a file, with the user's word on how to read it."""
+
+    data: Any
+    sheet: str | int | None = None
+    encoding: str | None = None
+    blanks: str | None = None  # what a blank outcome is: "zero", or to "drop" as missing
+    paths: tuple[Path, ...] = ()  # the file that the data are in, or came from
+
+    @classmethod
+    def of(
+        cls,
+        data: Any,
+        sheet: str | int | None = None,
+        encoding: str | None = None,
+        blanks: str | None = None,
+    ) -> "Source":
+        """It can be read again later: a pipe is drained now, and a path is made absolute."""
+        if isinstance(data, Source):
+            return data
+        if blanks not in (None, "zero", "drop"):
+            raise DataError(f"blanks is 'zero' or 'drop', and not {blanks!r}.")
+        paths = _origins.get(id(data), ())
+        if isinstance(data, str | os.PathLike):
+            try:
+                data = _located(Path(data))
+            except (OSError, RuntimeError, ValueError) as error:
+                raise DataError(f"Cannot read {data}: {error}.") from None
+            paths = (data,) if isinstance(data, Path) else ()
+        elif isinstance(data, pd.DataFrame):
+            data = data.copy(deep=False)
+        return cls(data, sheet, encoding, blanks, paths)
+
+    @property
+    def is_file(self) -> bool:
+        return isinstance(self.data, Path | bytes)
+
+    def without_question(self) -> "Source":
+        """For an outcome that cannot be zero, or whose blanks were asked about already."""
+        return replace(self, blanks=self.blanks or "drop")
+
+    def _cells(self, wanted: Wanted, numbers: list[str]) -> tuple[pd.DataFrame, str | None]:
+        """The cells as they are stored, and a text file's delimiter."""
+        if not self.is_file:
+            return read_frame(self.data, wanted), None
+        piped = isinstance(self.data, bytes)
+        name, kind = ("The input", "") if piped else (self.data.name, self.data.suffix.lower())
+        if self.sheet is not None and kind not in _WORKBOOKS:
+            raise DataError(f"{name} is not a workbook, so it has no sheet {self.sheet!r}.")
         try:
-            source = pd.DataFrame(source)
-        except ValueError as error:
-            raise DataError(f"Give each column as a list, all of one length: {error}.") from None
-    if isinstance(source, pd.DataFrame):
-        places = find_columns(source.columns.tolist(), columns, optional)
-        return source.take(list(places.values()), axis=1).set_axis(list(places), axis=1)
-    import narwhals as nw
+            if not piped:
+                self.data.stat()  # every kind of file is missing in the same words
+                if kind in (".parquet", ".pq") or self.data.is_dir():
+                    return read_parquet(self.data, wanted), None
+                if kind in STATISTICS_READERS:
+                    return read_statistics_file(self.data, wanted, numbers), None
+            raw = self.data if piped else self.data.read_bytes()
+            if kind in _WORKBOOKS:
+                return read_workbook(name, raw, wanted, self.sheet), None
+            return read_text(name, raw, wanted, self.encoding)
+        except TwopartError:
+            raise
+        except OSError as error:
+            raise DataError(f"Cannot read {self.data}: {error.strerror or error}.") from None
+        except _DAMAGE as error:
+            raise DataError(
+                f"{name} is damaged, or is not the kind of file that its name says ({error}). "
+                "Save it again as CSV, Excel, ODS or Parquet."
+            ) from None
 
-    frame: Any = nw.from_native(source, pass_through=True)
-    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
-        raise DataError(f"The data must be a data frame or a path, not {type(source).__name__}.")
-    schema = frame.collect_schema()
-    names = schema.names()
-    chosen = {name: names[at] for name, at in find_columns(names, columns, optional).items()}
-    # Only an Enum's categories have an order of their own.
-    frame = frame.select(
-        (nw.col(own).cast(nw.String) if schema[own] == nw.Categorical else nw.col(own)).alias(name)
-        for name, own in chosen.items()
-    )
-    return (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_pandas()
+    def column_names(self) -> list[str]:
+        return [name for name in self._cells(Wanted(None, []), [])[0] if isinstance(name, str)]
+
+    def read(
+        self,
+        columns: Iterable[str] | None = None,
+        *,
+        optional: Iterable[str] = (),
+        roles: Mapping[str, str | None] | None = None,
+        outcomes: Iterable[str] = (),
+        margins: bool = True,
+    ) -> tuple[pd.DataFrame, list[str]]:
+        """The columns, spelled as they were asked for, and notes on what was done to the rows.
+
+        `roles` are as in `typed`. With `margins`, rows of units and of totals are left out.
+        """
+        roles = dict(roles or {})
+        wanted = Wanted(None if columns is None else list(dict.fromkeys(columns)), list(optional))
+        cells, delimiter = self._cells(wanted, [n for n in roles if roles[n] == "number"])
+        kept, notes = without_margins(cells)
+        if not margins:
+            kept, notes = cells[list(kept)], []
+        frame = typed(kept, roles, delimiter != ";", refuse_dates=columns is not None)
+        for name in outcomes:
+            if self.blanks is None:
+                refuse_unexplained_blanks(name, frame[name])
+            elif self.blanks == "zero":
+                frame[name], said = with_zeros(name, frame[name], kept[name])
+                notes += said
+        for note in notes:
+            warn(note)
+        return frame, notes
 
 
-def _from_file(
-    path: Path, columns: list[str] | None, optional: list[str], sheet: str | int | None
-) -> tuple[pd.DataFrame, str | None]:
-    import pyarrow.parquet
-    from python_calamine import CalamineError
-
-    note_input(path)
-    kind = path.suffix.lower()
-    if sheet is not None and kind not in _WORKBOOKS:
-        raise DataError(f"{path.name} is not a workbook, so it has no sheet {sheet!r}.")
-    try:
-        if kind in _WORKBOOKS:
-            return read_workbook(path, columns, optional, sheet), None
-        if kind in (".parquet", ".pq"):
-            names = pyarrow.parquet.read_schema(path).names
-            places = find_columns(names, columns, optional)
-            table = pyarrow.parquet.read_table(path, columns=[names[k] for k in places.values()])
-            return table.rename_columns(list(places)).to_pandas(ignore_metadata=True), None
-        return read_text(path, columns, optional)
-    except TwopartError:
-        raise
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, csv.Error, CalamineError) as error:
-        raise DataError(
-            f"{path.name} is damaged, or is not CSV (UTF-8, UTF-16 or Windows-1252), Excel, ODS "
-            f"or Parquet as its name says ({error}). Save it again in one of those formats."
-        ) from None
+def _located(path: Path) -> Path | bytes:
+    if str(path) == "-":
+        return sys.stdin.buffer.read()
+    path = path.expanduser().absolute()
+    return path.read_bytes() if path.is_fifo() else path
 
 
 def read_table(
@@ -81,36 +154,24 @@ def read_table(
     numbers: Iterable[str] = (),
     labels: Iterable[str] = (),
     sheet: str | int | None = None,
+    encoding: str | None = None,
+    blanks: str | None = None,
 ) -> pd.DataFrame:
     """A file or a frame as a pandas frame with just `columns`, spelled as they were asked for.
 
-    `numbers` and `labels` name the columns whose kind is known. A file's rows are indexed by
-    their line numbers.
+    `numbers` and `labels` name the columns whose kind is known. `blanks` applies to `numbers`, or
+    without any to every column of numbers. A file's rows are indexed by their line numbers.
     """
-    wanted = None if columns is None else list(dict.fromkeys(columns))
-    if isinstance(source, str | os.PathLike):
-        frame, delimiter = _from_file(Path(source).expanduser(), wanted, list(optional), sheet)
-    else:
-        frame, delimiter = _from_frame(source, wanted, list(optional)), None
-    roles = dict.fromkeys(labels, "label") | dict.fromkeys(numbers, "number")
-    texts = {}
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and roles.get(name) != "number":
-            continue
-        if dtype.kind in "biuf" and not isinstance(dtype, np.dtype):
-            gaps = frame[name].hasnans
-            frame[name] = frame[name].to_numpy(float if gaps else dtype.numpy_dtype)
-        elif dtype.kind in "mM" and roles.get(name) != "label" and wanted is not None:
-            raise DataError(
-                f"Column {name!r} holds dates or times. Turn them into numbers, such as days "
-                f"since the start, or write C({name}) to use them as categories."
-            )
-        elif dtype.kind not in "biuf":
-            cells = frame[name]
-            if not pd.api.types.is_string_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype):
-                cells = cells.astype("string" if dtype.kind in "mM" else object)
-            texts[name] = TextColumn(name, cells)
-    marks = {mark for column in texts.values() for mark in column.decimal_marks}
-    for name, column in texts.items():
-        frame[name] = column.read(roles.get(name), marks, point_is_decimal=delimiter != ";")
+    given, numbers = Source.of(source, sheet, encoding, blanks), [label(n) for n in numbers]
+    roles = dict.fromkeys(map(label, labels), "label") | dict.fromkeys(numbers, "number")
+    names = None if columns is None else list(map(label, columns))
+    options: dict[str, Any] = {"optional": list(optional), "roles": roles}
+    if blanks and not numbers:
+        with quietly():
+            numbers = list(given.read(names, **options)[0].select_dtypes("number"))
+    frame = given.read(names, outcomes=numbers if blanks else (), **options)[0]
+    frame = frame.dropna(subset=numbers) if blanks == "drop" else frame
+    if given.paths:
+        _origins[id(frame)] = given.paths
+        weakref.finalize(frame, _origins.pop, id(frame), None)
     return frame

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from twopart.errors import printable
 from twopart.tables.labels import label
 
 _NOT_WORDS = ("undefined", "inf", "control", "yes", "no")
@@ -34,11 +35,6 @@ def percent(share: float) -> str:
 def probability(share: float) -> str:
     """A share of draws, which cannot show that anything is certain."""
     return percent(float(np.clip(share, 1e-9, 1 - 1e-9)))
-
-
-def printable(text: str) -> str:
-    """Control characters in a label must not steer a terminal."""
-    return "".join(c if c.isprintable() or c in "\n\u00a0\u202f" else "\ufffd" for c in text)
 
 
 def _cell(value: Any, exact: bool) -> str:

@@ -14,42 +14,47 @@ from twopart.analyses.experiments.result import Experiment, Setup
 from twopart.analyses.experiments.warehouse import WEIGHT, Cells, lazy_frame, summarise_lazily
 from twopart.compiled.threads import serial_algebra
 from twopart.design import quote
-from twopart.design.design import complete_rows, positive_weights
+from twopart.design.design import positive_weights
 from twopart.errors import DataError, LimitError, ModelError, checked_seed, warn
 from twopart.families import get_family, suggest_family
 from twopart.model import Model
 from twopart.priors import LogNormal, Prior
 from twopart.results import Fit
 from twopart.results.averages import as_list
-from twopart.tables import label, ordered_levels, read_table
+from twopart.tables import Source, complete_rows, label, ordered_levels
 
 _MOST_MODELLED_CLUSTERS = 2000
 _MOST_SEGMENTS = 200
+_SAME_PRICE = 1e-5  # a relative spread that is only the rounding of an engine's sums
 
 
 def _read(
-    data: Any,
+    source: Source,
     outcome: str,
     labels: list[str],
     covariates: list[str],
     family: str | None,
     weights: str | None,
-    sheet: Any,
 ) -> Cells:
-    numbers = [outcome, *filter(None, [weights])]
-    frame = read_table(
-        data, [*numbers, *labels, *covariates], numbers=numbers, labels=labels, sheet=sheet
-    )
-    frame, notes = complete_rows(frame)
+    roles = dict.fromkeys([outcome, *filter(None, [weights])], "number")
+    roles |= dict.fromkeys(labels, "label")
+    roles |= {name: "either" for name in covariates if name not in roles}
+    frame, notes = source.read(roles, roles=roles, outcomes=[outcome])
+    frame, dropped = complete_rows(frame)
     frame = positive_weights(frame, weights) if weights else frame
     y = frame[outcome].to_numpy(float)
-    return Cells(frame, y, np.zeros(len(y)), family or suggest_family(y), list(notes))
+    return Cells(frame, y, np.zeros(len(y)), family or suggest_family(y), notes + dropped)
+
+
+def _has_spread(y: np.ndarray, weights: np.ndarray) -> bool:
+    """Told from what a lazy frame's cells also have: their total weight and their spread."""
+    return bool(weights.sum() > 2 and np.ptp(y) > _SAME_PRICE * y.max())
 
 
 def _model(
     cells: Cells,
     setup: Setup,
-    arm: np.ndarray,
+    units: Units,
     terms: str,
     dispersion: str | None,
     priors: Any,
@@ -70,10 +75,8 @@ def _model(
     if family.body.dispersion_name and dispersion is None:
         y = cells.frame[setup.outcome].to_numpy(float)
         inside = (y > 0) & (y < family.body.upper)
-        varied = [
-            len(pd.unique(y[inside & (arm == k)][:100_000].round(12))) > 2
-            for k in range(len(setup.arms))
-        ]
+        by_arm = (inside & (units.arm == k) for k in range(len(setup.arms)))
+        varied = [_has_spread(y[rows], units.weights[rows]) for rows in by_arm]
         constant = {"dispersion", family.body.dispersion_name}
         dispersion = name if all(varied) and family.body.dispersion_name not in given else "1"
         if not any(varied) and not family.body.discrete and not constant & given.keys():
@@ -85,10 +88,13 @@ def _model(
 def _point_predictions(fit: Fit, setup: Setup) -> np.ndarray:
     """The mean and the chance of a positive outcome in a typical group: (quantity, row, arm)."""
     point = fit.at_median()
-    laws = [
-        point.predictor(setup.assigned(fit.data, each), "typical").law(slice(None))
-        for each in setup.arms
-    ]
+    predictors = [point.predictor(setup.assigned(fit.data, each), "typical") for each in setup.arms]
+    if any(predictor.unknown().any() for predictor in predictors):
+        raise DataError(
+            f"The covariates determine {setup.treatment}, so their effects cannot be told apart. "
+            "Covariates have to be measured before assignment; the unit of assignment is cluster=."
+        )
+    laws = [predictor.law(slice(None)) for predictor in predictors]
     return np.stack(
         [np.hstack([law.mean() for law in laws]), np.hstack([1 - law.p_zero() for law in laws])]
     )
@@ -115,6 +121,8 @@ def experiment(
     best: str = "highest",
     seed: int | None = None,
     sheet: str | int | None = None,
+    encoding: str | None = None,
+    blanks: str | None = None,
 ) -> Experiment:
     """The effect of each arm against the control, from a frame, a file or a lazy frame.
 
@@ -132,10 +140,11 @@ def experiment(
     labels = [treatment, *filter(None, [cluster, by])]
     if outcome in (*labels, *covariates) or treatment in (*labels[1:], *covariates):
         raise ModelError("The outcome and the treatment cannot also be covariates, or each other.")
-    if (lazy := lazy_frame(data)) is None:
-        cells = _read(data, outcome, labels, covariates, family, weights, sheet)
+    source = Source.of(data, sheet, encoding, blanks)
+    if (lazy := lazy_frame(source)) is None:
+        cells = _read(source, outcome, labels, covariates, family, weights)
     else:
-        cells = summarise_lazily(lazy, outcome, labels, covariates, family, weights)
+        cells = summarise_lazily(lazy, outcome, labels, covariates, family, weights, blanks)
         weights = WEIGHT
     frame, notes = cells.frame, cells.notes
     arm, arms = order_arms(frame[treatment], control)
@@ -181,10 +190,11 @@ def experiment(
         tuple(quantiles),
         best,
     )
-    fit = _model(cells, setup, arm, " + ".join(terms), dispersion, priors, weights).fit(
+    fit = _model(cells, setup, units, " + ".join(terms), dispersion, priors, weights).fit(
         frame, seed=seed
     )
-    fit.remember_source(data if lazy is None else None, sheet)
+    fit.remember_source(source if lazy is None else Source(frame))
+    notes += fit.design.alias_notes()
 
     rng, draws = np.random.default_rng(seed), int(np.prod(fit.shape))
     predictions = _point_predictions(fit, setup)

@@ -12,25 +12,23 @@ from twopart.design import Formulas, learn_design, quote
 from twopart.errors import DataError, ModelError, checked_count, checked_seed
 from twopart.families import get_family
 from twopart.results.averages import as_list
-from twopart.tables import row_label
+from twopart.tables import Source, row_label
 
 _SIMULATIONS = 2000
 _MOST_SIMULATED = 3000  # positive outcomes in an arm; with more, the normal limit is used
 
 
-def _pilot(
-    data: Any, outcome: str | None, covariates: list[str], sheet: Any
-) -> tuple[np.ndarray, float]:
+def _pilot(data: Source, outcome: str | None, covariates: list[str]) -> tuple[np.ndarray, float]:
     """The pilot's outcomes, and the share of their variance that covariates leave."""
     if outcome is None:
         raise ModelError("Name the pilot data's outcome column with outcome=.")
     formula = f"{quote(outcome)} ~ {' + '.join(['1', *map(quote, covariates)])}"
-    learned = learn_design(Formulas(formula, {}, hurdle=False), data, sheet=sheet)
+    learned = learn_design(Formulas(formula, {}, hurdle=False), data)
     y = learned.design.outcome(learned.data)
     get_family("hurdle_gamma").check_outcome(y, outcome, lambda at: row_label(learned.data, at))
     if len(y) < 2 or np.ptp(y) == 0:
         raise DataError(f"{outcome!r} does not vary in the pilot data. Use a larger pilot.")
-    x = np.hstack([term.dense() for term in learned.matrices.parts["level"].terms])
+    x = learned.matrices.parts["level"].written_out()
     slopes, _, rank, _ = np.linalg.lstsq(x, y)
     return y, min(1.0, ((y - x @ slopes) ** 2).sum() / max(len(y) - rank, 1e-9) / y.var(ddof=1))
 
@@ -63,6 +61,8 @@ def power(
     level: float = 0.95,
     seed: int | None = None,
     sheet: str | int | None = None,
+    encoding: str | None = None,
+    blanks: str | None = None,
 ) -> pd.DataFrame:
     """For each lift and size of an arm, the chance that the interval excludes 0 on the right side.
 
@@ -72,7 +72,7 @@ def power(
     """
     rng, left = np.random.default_rng(checked_seed(seed)), 1.0
     if data is not None:
-        y, left = _pilot(data, outcome, as_list(covariates), sheet)
+        y, left = _pilot(Source.of(data, sheet, encoding, blanks), outcome, as_list(covariates))
         share, amounts = float(np.mean(y > 0)), y[y > 0]
     elif isinstance(p_zero, Real) and 0 <= p_zero < 1 and isinstance(cv, Real) and 0 <= cv < 100:
         scores = special.ndtri((np.arange(100_000) + 0.5) / 100_000)

@@ -1,5 +1,6 @@
 """What an experiment found."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,15 +13,17 @@ from twopart.analyses.experiments.corrected import Units
 from twopart.analyses.experiments.warehouse import WEIGHT, Cells
 from twopart.analyses.reported import Reported
 from twopart.compiled.threads import map_threads
-from twopart.errors import ModelError
+from twopart.errors import LimitError, ModelError
 from twopart.fitting import Problem
 from twopart.priors import ScalarPrior
 from twopart.results import Estimate, Fit, quantile
 from twopart.results.estimate import compared
 from twopart.results.predictor import map_blocks
+from twopart.results.row_samples import SampledAverages, stand_ins
 from twopart.tables import label
 
-_MOST_ROWS = 5000
+MOST_ROWS = 5000
+MOST_QUANTILE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,9 @@ class Experiment(Reported):
 
     def _estimate(self, values: np.ndarray, title: str, fit: Fit | None = None) -> Estimate:
         keys = pd.DataFrame({self.setup.treatment: self.setup.arms[-len(values) :]})
-        shape, title = (fit or self.fit).shape, title.format(self.setup.outcome)
-        return Estimate(keys, values.__getitem__, shape, title, self.fit.warning)
+        return (fit or self.fit).estimate(
+            keys, values.__getitem__, title.format(self.setup.outcome)
+        )
 
     @cached_property
     def means(self) -> Estimate:
@@ -115,13 +119,9 @@ class Experiment(Reported):
             [names, self.setup.arms[1:]], names=[self.setup.by, self.setup.treatment]
         )
         values = (means[:, 1:] - means[:, :1]).reshape(len(keys), -1)
-        return Estimate(
-            keys.to_frame(index=False),
-            values.__getitem__,
-            self.fit.shape,
-            self.ate.title,
-            self.fit.warning,
-            [str(self.setup.by)],
+        within = [str(self.setup.by)]
+        return self.fit.estimate(
+            keys.to_frame(index=False), values.__getitem__, self.ate.title, within
         )
 
     @cached_property
@@ -138,32 +138,18 @@ class Experiment(Reported):
         signed = self._means * (1 if self.setup.best == "highest" else -1)
         return table.assign(expected_loss=(signed.max(axis=0) - signed).mean(axis=1))
 
-    def _sample_of_rows(self, most: int) -> pd.DataFrame:
-        frame = self.fit.data
-        if len(frame) <= most:
-            return frame
-        return frame.iloc[
-            np.random.default_rng(self.fit.seed).choice(len(frame), most, replace=False)
-        ]
+    @property
+    def summarised(self) -> bool:
+        """Whether the fit's rows only stand in for the cells of a lazy frame."""
+        return WEIGHT in self._cells.frame
 
     def _modelled(self, quantity: str, fit: Fit) -> Estimate:
-        def averages(of: Fit, rows: pd.DataFrame | None) -> np.ndarray:
-            return of.marginal(self.setup.treatment, quantity, data=rows).values
-
+        # Rows with categories alone fall into a few patterns, and need no sampling.
         numbers = any(name not in fit.design.categories for name in self.setup.covariates)
-        if fit.n_rows > _MOST_ROWS and numbers:
-            # A sample of rows gives the uncertainty, and all rows at one draw correct its level.
-            some, point = self._sample_of_rows(_MOST_ROWS), fit.at_median()
-            values = (
-                averages(fit, some)
-                * averages(point, None)
-                / np.maximum(averages(point, some), 1e-300)
-            )
-        else:
-            values = averages(fit, None)
+        averages = SampledAverages(fit, MOST_ROWS if numbers else fit.n_rows)
+        change = averages.estimate(quantity, lambda rows: rows.effect(self.setup.treatment))
         title = "mean of {}" if quantity == "mean" else "chance that {} is zero"
-        change = compared(values[1:], values[0], "difference")
-        return self._estimate(change, f"model's own effect on the {title}", fit)
+        return self._estimate(change.values, f"model's own effect on the {title}", fit)
 
     @cached_property
     def model_ate(self) -> Estimate:
@@ -181,13 +167,17 @@ class Experiment(Reported):
 
     def quantile_effect(self, q: float = 0.5) -> Estimate:
         """The effect on a quantile of the whole population's outcome. It rests on the model."""
-        title, fewer = quantile(q).label, self.fit.thinned(400)
-        rows, values = self._sample_of_rows(1000 if self.fit.model.weights is None else 20_000), []
+        title, fewer, point = quantile(q).label, self.fit.thinned(400), self.fit.at_median()
+        (rows, weights), values = stand_ins(self.fit, MOST_QUANTILE_ROWS), []
         for arm in self.setup.arms:
-            predictor = fewer.predictor(self.setup.assigned(rows, arm))
-            patterns, first = predictor.distinct()
-            shares = np.bincount(patterns, fewer.design.weights(rows))
-            values.append(_mixture_quantile(predictor, first, shares / shares.sum(), q))
+            few, own = self.setup.assigned(rows, arm), q
+            if rows is not self.fit.data:
+                # At one draw, all the rows say what share lies below the stand-ins' quantile.
+                rough = _Mixture(point, few, weights)
+                whole = _Mixture(point, self.setup.assigned(self.fit.data, arm), self.fit.weights)
+                there = rough.quantile(q)
+                own = np.clip(q + rough.below(there) - whole.below(there), q / 2, (1 + q) / 2)
+            values.append(_Mixture(fewer, few, weights).quantile(own))
         change = np.array(values[1:]) - values[0]
         return self._estimate(change, f"model's own effect on the {title}", fewer)
 
@@ -201,18 +191,19 @@ class Experiment(Reported):
     def comparison(self) -> pd.DataFrame:
         """Our estimates beside the difference in means, OLS, and OLS on log(y + 1)."""
         units, cells, count = self._units, self._cells, len(self.setup.arms)
-        x = np.hstack([term.dense() for term in self.fit.matrices.parts["level"].terms])
         kept = ["estimate", "lower", "upper"]
         tables = {
             "corrected (headline)": self.ate.table[kept],
             "model's own": self.model_ate.table[kept],
             "difference in means": self.difference_in_means,
-            "OLS": least_squares(units, x, cells.y, cells.variance, count),
         }
-        if WEIGHT not in cells.frame:  # the cells of a lazy frame do not hold this sum
-            tables["OLS on log(y + 1), in logs"] = least_squares(
-                units, x, np.log1p(cells.y), cells.variance, count
-            )
+        with suppress(LimitError):  # OLS needs every column in full
+            x = self.fit.matrices.parts["level"].written_out()
+            tables["OLS"] = least_squares(units, x, cells.y, cells.variance, count)
+            if not self.summarised:  # the cells of a lazy frame do not hold this sum
+                tables["OLS on log(y + 1), in logs"] = least_squares(
+                    units, x, np.log1p(cells.y), cells.variance, count
+                )
         labelled = [
             pd.concat([self.ate.keys.assign(method=k), table], axis=1)
             for k, table in tables.items()
@@ -237,25 +228,31 @@ class Experiment(Reported):
         return experiment_document(self, full)
 
 
-def _mixture_quantile(predictor: Any, rows: np.ndarray, shares: np.ndarray, q: float) -> np.ndarray:
-    """By bisection on the log scale, in each draw."""
-    laws = list(
-        map_blocks(
-            lambda block: (predictor.law(rows[block]), shares[block]), len(rows), predictor.draws
+class _Mixture:
+    """The law of the outcome of a row picked by its weight, in each draw."""
+
+    def __init__(self, fit: Fit, frame: pd.DataFrame, weights: np.ndarray) -> None:
+        predictor, self._body = fit.predictor(frame), fit.family.body
+        patterns, rows = predictor.distinct()
+        shares = np.bincount(patterns, weights) / weights.sum()
+        blocks = map_blocks(
+            lambda at: (predictor.law(rows[at]), shares[at]), len(rows), predictor.draws
         )
-    )
+        self._laws = list(blocks)
 
-    def below(y: Any) -> np.ndarray:
-        return np.sum(map_threads(lambda pair: pair[1] @ pair[0].cdf(y), laws), axis=0)
+    def below(self, y: Any) -> np.ndarray:
+        return np.sum(map_threads(lambda pair: pair[1] @ pair[0].cdf(y), self._laws), axis=0)
 
-    # Markov's inequality bounds the quantile from above.
-    high = np.log(sum(own @ law.mean() for law, own in laws) / (1 - q))
-    low = high - 25
-    for _ in range(20):
-        middle = (low + high) / 2
-        reached = below(np.exp(middle)) >= q
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    found = np.minimum(np.exp(high), predictor.family.body.upper)
-    return np.where(
-        below(0.0) >= q, 0.0, np.floor(found) if predictor.family.body.discrete else found
-    )
+    def quantile(self, q: Any) -> np.ndarray:
+        """By bisection on the log scale."""
+        # Markov's inequality bounds the quantile from above.
+        high = np.log(sum(own @ law.mean() for law, own in self._laws) / (1 - q))
+        low = high - 25
+        for _ in range(20):
+            middle = (low + high) / 2
+            reached = self.below(np.exp(middle)) >= q
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        found = np.minimum(np.exp(high), self._body.upper)
+        return np.where(
+            self.below(0.0) >= q, 0.0, np.floor(found) if self._body.discrete else found
+        )

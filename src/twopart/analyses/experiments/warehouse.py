@@ -8,7 +8,9 @@ import pandas as pd
 
 from twopart.errors import DataError, LimitError, ModelError, warn
 from twopart.families import get_family, suggest_family
-from twopart.tables import read_table
+from twopart.tables import Source
+from twopart.tables.blanks import ask_about_blanks, zeros_note
+from twopart.tables.frames import in_memory, narwhals_frame, selected
 from twopart.tables.labels import find_columns
 
 WEIGHT = "rows represented"
@@ -27,18 +29,47 @@ class Cells:
     notes: list[str]
 
 
-def lazy_frame(data: Any) -> Any:
+def lazy_frame(source: Source) -> Any:
     """The data as a narwhals lazy frame, or None if they are in memory or in a file."""
-    if isinstance(data, pd.DataFrame | str | dict) or hasattr(data, "__fspath__"):
+    if source.is_file or isinstance(source.data, pd.DataFrame | dict | list):
         return None
-    import narwhals as nw
-
-    frame = nw.from_native(data, pass_through=True)
-    return frame if isinstance(frame, nw.LazyFrame) else None
+    frame = narwhals_frame(source.data)
+    return frame if hasattr(frame, "collect") else None
 
 
-def _collected(frame: Any) -> pd.DataFrame:
-    return frame.collect().to_pandas()
+@dataclass(frozen=True)
+class _Columns:
+    """What the engine calls each column. The outcome is y."""
+
+    alias: dict[str, str]
+    binned: list[str]  # numeric covariates
+    plain: list[str]  # columns whose every value gets cells of its own
+    weights: str | None
+
+    @property
+    def numbers(self) -> list[str]:
+        return ["y", *self.binned, *filter(None, [self.weights])]
+
+
+def _prepared(
+    nw: Any, frame: Any, outcome: str, labels: list[str], covariates: list[str], weights: str | None
+) -> tuple[Any, _Columns]:
+    """The wanted columns under plain names, with numbers as floats and NaN as null."""
+    wanted = list(dict.fromkeys([outcome, *labels, *covariates, *filter(None, [weights])]))
+    frame = selected(frame, find_columns(frame.collect_schema().names(), wanted, ()))
+    frame = frame.rename({"c0": "y"})
+    schema = frame.collect_schema()
+    alias = dict(zip(wanted, schema.names(), strict=True))
+    for name in (outcome, *filter(None, [weights])):
+        if not (schema[alias[name]].is_numeric() or schema[alias[name]] == nw.Boolean):
+            raise DataError(f"Column {name!r} must hold numbers. Cast it in the lazy frame.")
+    binned = [alias[n] for n in covariates if n not in labels and schema[alias[n]].is_numeric()]
+    plain = [alias[n] for n in dict.fromkeys([*labels, *covariates]) if alias[n] not in binned]
+    columns = _Columns(alias, list(dict.fromkeys(binned)), plain, alias.get(weights or ""))
+    frame = frame.with_columns(nw.col(name).cast(nw.Float64) for name in columns.numbers)
+    floats = [name for name, kind in frame.collect_schema().items() if kind.is_float()]
+    without_nan = (nw.when(~nw.col(n).is_nan()).then(nw.col(n)).alias(n) for n in floats)
+    return frame.with_columns(without_nan), columns
 
 
 def _overview(nw: Any, frame: Any, numbers: list[str]) -> pd.Series:
@@ -51,7 +82,7 @@ def _overview(nw: Any, frame: Any, numbers: list[str]) -> pd.Series:
             getattr(nw.col(name), how)().alias(f"{name} {how}")
             for how in ("min", "max", "mean", "std")
         ]
-    return _collected(frame.select(*wanted)).iloc[0].astype(float)
+    return in_memory(frame.select(*wanted)).iloc[0].astype(float)
 
 
 def _family(overview: pd.Series, given: str | None, outcome: str) -> str:
@@ -88,58 +119,14 @@ def _pairs(cells: pd.DataFrame, body: str) -> np.ndarray:
     )
 
 
-def summarise_lazily(
-    frame: Any,
-    outcome: str,
-    labels: list[str],
-    covariates: list[str],
-    family: str | None,
-    weights: str | None,
-) -> Cells:
-    """Numeric covariates are binned, and take their bin's mean."""
-    import narwhals as nw
-
-    schema = frame.collect_schema()
-    wanted = list(dict.fromkeys([outcome, *labels, *covariates, *filter(None, [weights])]))
-    own = {
-        name: schema.names()[at] for name, at in find_columns(schema.names(), wanted, ()).items()
-    }
-    alias = {name: f"c{k}" for k, name in enumerate(wanted)} | {outcome: "y"}
-    binned = [alias[n] for n in covariates if n not in labels and schema[own[n]].is_numeric()]
-    amounts = [outcome, *filter(None, [weights])]
-    for name in amounts:
-        if not schema[own[name]].is_numeric():
-            raise DataError(f"Column {name!r} must hold numbers. Cast it in the lazy frame.")
-    numbers = [*binned, *(alias[name] for name in amounts)]
-    frame = frame.select(
-        (nw.col(own[n]).cast(nw.Float64) if alias[n] in numbers else nw.col(own[n])).alias(alias[n])
-        for n in wanted
-    )
-    total = int(_collected(frame.select(nw.len().alias("n")))["n"].iloc[0])
-    frame = frame.drop_nulls().filter(*(~nw.col(name).is_nan() for name in numbers))
-    overview, notes = _overview(nw, frame, numbers), []
-    if not overview["kept"]:
-        raise DataError("The table has no complete rows.")
-    if overview["kept"] < total:
-        notes.append(
-            f"{total - overview['kept']:,.0f} of {total:,} rows dropped for missing values."
-        )
-        warn(notes[0])
-    for name in (name for name in wanted[1:] if alias[name] in numbers):
-        least, most = overview[f"{alias[name]} min"], overview[f"{alias[name]} max"]
-        if not np.isfinite([least, most]).all() or (name == weights and least < 0):
-            raise DataError(
-                f"Column {name!r} runs from {least:g} to {most:g}. Filter out such rows."
-            )
-    family = _family(overview, family, outcome)
-    body = get_family(family).body
-
-    count = int(np.clip(_BINNED_CELLS ** (1 / max(len(binned), 1)), 2, 40))
-    y, weight = nw.col("y"), nw.col(alias[weights]) if weights else nw.col("y") * 0 + 1
+def _grouped(nw: Any, frame: Any, columns: _Columns, overview: pd.Series, body: Any) -> Any:
+    """The query for each cell's sums."""
+    count = _bin_count(columns)
+    y, weight = nw.col("y"), nw.col(columns.weights) if columns.weights else nw.col("y") * 0 + 1
     inside = (y > 0) & (y < body.upper) if body.upper == 1 else y > 0
     # Counts are tallied by value. Otherwise zeros, ones and the rest each get cells of their own.
     keys = {"kind": y if body.discrete else nw.when(inside).then(-1.0).otherwise(y)}
-    for name in binned:
+    for name in columns.binned:
         least, most, mean, sd = (overview[f"{name} {how}"] for how in ("min", "max", "mean", "std"))
         start, end = max(least, mean - 3 * sd), min(most, mean + 3 * sd)
         scale = count / (end - start) if end > start else 0.0
@@ -148,41 +135,107 @@ def summarise_lazily(
     second = (1 - safe).log() if body.upper == 1 else safe.log() ** 2
     sums = {"n": weight, "y": y * weight, "square": y * y * weight}
     sums |= {"log": safe.log() * weight, "second": second * weight}
-    sums |= {name: nw.col(name) * weight for name in binned}
-    plain = [alias[name] for name in wanted if alias[name] not in numbers]
-    grouped = frame.select(*plain, **keys, **sums).group_by(*plain, *keys)
-    grouped = grouped.agg(*(nw.col(name).sum() for name in sums))
-    large = (
-        total > MOST_CELLS
-        and _collected(grouped.select(nw.len().alias("n")))["n"].iloc[0] > MOST_CELLS
-    )
-    if large:
+    sums |= {name: nw.col(name) * weight for name in columns.binned}
+    grouped = frame.select(*columns.plain, **keys, **sums).group_by(*columns.plain, *keys)
+    return grouped.agg(*(nw.col(name).sum() for name in sums))
+
+
+def _bin_count(columns: _Columns) -> int:
+    return int(np.clip(_BINNED_CELLS ** (1 / max(len(columns.binned), 1)), 2, 40))
+
+
+def _count(nw: Any, frame: Any) -> int:
+    return int(frame.select(nw.len().alias("n")).collect().item())
+
+
+def _cells(nw: Any, grouped: Any, columns: _Columns, rows: float) -> pd.DataFrame:
+    """Each numeric covariate takes the mean of its bin."""
+    if rows > MOST_CELLS and _count(nw, grouped) > MOST_CELLS:
         raise LimitError(
             f"These columns make over {MOST_CELLS:,} cells. Drop a covariate with many values, or "
             "reduce each cluster to one row in the lazy frame."
         )
-    cells = _collected(grouped).query("n > 0").sort_values([*plain, *keys], ignore_index=True)
-    for name in binned:
+    order = [*columns.plain, "kind", *(f"{name} bin" for name in columns.binned)]
+    cells = in_memory(grouped).query("n > 0").sort_values(order, ignore_index=True)
+    for name in columns.binned:
         bins = cells.groupby(f"{name} bin")
-        cells[name] = (
-            (bins[name].transform("sum") / bins["n"].transform("sum"))
-            .map("{:.12g}".format)
-            .astype(float)
-        )
-    if binned:
-        notes.append(f"Numeric covariates were cut into at most {count} bins each.")
-    mean = np.where(cells["kind"] < 0, cells["y"] / cells["n"], cells["kind"])
-    variance = np.where(cells["kind"] < 0, np.maximum(cells["square"] / cells["n"] - mean**2, 0), 0)
-    twice = np.flatnonzero(cells["kind"] < 0)
+        means = bins[name].transform("sum") / bins["n"].transform("sum")
+        cells[name] = means.map("{:.12g}".format).astype(float)
+    return cells
+
+
+def _refuse_wild_numbers(overview: pd.Series, columns: _Columns) -> None:
+    for name, own in columns.alias.items():
+        if own in columns.numbers[1:]:
+            least, most = overview[f"{own} min"], overview[f"{own} max"]
+            if not np.isfinite([least, most]).all() or (own == columns.weights and least < 0):
+                raise DataError(
+                    f"Column {name!r} runs from {least:g} to {most:g}. Mend it in the lazy frame."
+                )
+
+
+def _as_rows(
+    cells: pd.DataFrame, table: pd.DataFrame, outcome: str, family: str
+) -> tuple[Any, ...]:
+    """A cell of amounts becomes two rows. Also each row's own cell's mean and variance."""
+    amounts = cells["kind"] < 0
+    mean = np.where(amounts, cells["y"] / cells["n"], cells["kind"])
+    variance = np.where(amounts, np.maximum(cells["square"] / cells["n"] - mean**2, 0), 0)
+    twice = np.flatnonzero(amounts)
     rows = np.append(np.arange(len(cells)), twice)
     outcomes = cells["kind"].to_numpy(float)[rows]
-    outcomes[twice], outcomes[len(cells) :] = _pairs(cells.iloc[twice], body.name)
-    table = pd.DataFrame(
-        {name: cells[alias[name]].to_numpy()[rows] for name in wanted if name not in amounts}
+    outcomes[twice], outcomes[len(cells) :] = _pairs(
+        cells.iloc[twice], get_family(family).body.name
     )
-    table = read_table(table, labels=labels)
-    table[outcome], table[WEIGHT] = (
-        outcomes,
-        np.where(cells["kind"] < 0, cells["n"] / 2, cells["n"])[rows],
+    weights = np.where(amounts, cells["n"] / 2, cells["n"])[rows]
+    frame = table.iloc[rows].reset_index(drop=True).assign(**{outcome: outcomes, WEIGHT: weights})
+    return frame, mean[rows], variance[rows]
+
+
+def summarise_lazily(
+    frame: Any,
+    outcome: str,
+    labels: list[str],
+    covariates: list[str],
+    family: str | None,
+    weights: str | None,
+    blanks: str | None,
+) -> Cells:
+    """Numeric covariates are binned. Labels are read, and rows dropped, as they are in memory."""
+    import narwhals as nw
+
+    frame, columns = _prepared(nw, frame, outcome, labels, covariates, weights)
+    y = nw.col("y")
+    flags = frame.select(
+        blank=y.is_null().cast(nw.Int64), zero=(y.fill_null(1) == 0).cast(nw.Int64)
     )
-    return Cells(table, mean[rows], variance[rows], family, notes)
+    counts = flags.select(nw.len().alias("n"), nw.col("blank").sum(), nw.col("zero").sum())
+    total, blank, zeros = in_memory(counts).astype(float).fillna(0).iloc[0]
+    notes = [zeros_note(outcome, blank)] if blank and blanks == "zero" else []
+    if blanks is None and not zeros:
+        ask_about_blanks(outcome, blank, total)
+    frame = (frame.with_columns(y.fill_null(0)) if blanks == "zero" else frame).drop_nulls()
+    roles = dict.fromkeys(covariates, "either") | dict.fromkeys(labels, "label")
+    while True:
+        overview = _overview(nw, frame, columns.numbers)
+        if not overview["kept"]:
+            raise DataError("The table has no complete rows.")
+        _refuse_wild_numbers(overview, columns)
+        chosen = _family(overview, family, outcome)
+        grouped = _grouped(nw, frame, columns, overview, get_family(chosen).body)
+        cells = _cells(nw, grouped, columns, total)
+        named = pd.DataFrame({name: cells[columns.alias[name]] for name in roles})
+        table, _ = Source(named).read(roles, roles=roles, margins=False)
+        # Only the reader knows which labels mean "missing". If any do, the engine starts again.
+        gaps = {columns.alias[n]: named[n][table[n].isna()].unique().tolist() for n in roles}
+        if not any(gaps.values()):
+            break
+        frame = frame.filter(*(~nw.col(name).is_in(own) for name, own in gaps.items() if own))
+    if dropped := total - overview["kept"]:
+        notes.append(f"{dropped:,.0f} of {total:,.0f} rows dropped for missing values.")
+    for note in notes:
+        warn(note)
+    if columns.binned:
+        notes.append(f"Numeric covariates were cut into at most {_bin_count(columns)} bins each.")
+    rows, mean, variance = _as_rows(cells, table, outcome, chosen)
+    return Cells(rows, mean, variance, chosen, notes)

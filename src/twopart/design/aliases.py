@@ -1,0 +1,68 @@
+"""Columns that follow from others, as with an empty cell of a factorial, and what that hides.
+
+Such columns are left out of the fit. A new row that breaks the relation among the columns asks for
+something that the data cannot estimate.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twopart.design.matrices import Dense, Indexed, PartMatrix
+from twopart.design.moments import Repeat, column_moments, repeats
+
+
+@dataclass(frozen=True)
+class Aliases:
+    dropped: list[str]
+    # One random mixture of the relations: in every fitted row, columns · relation = constant.
+    relation: list[float]
+    constant: float
+    tolerance: float
+
+    def apply(self, matrix: PartMatrix) -> PartMatrix:
+        gaps = np.abs(_times(matrix, np.array(self.relation)) - self.constant)
+        terms = (_without(term, set(self.dropped)) for term in matrix.terms)
+        kept = tuple(term for term in terms if term.names)
+        return replace(matrix, terms=kept, unknown=gaps > self.tolerance)
+
+
+def _times(matrix: PartMatrix, coefficients: np.ndarray) -> np.ndarray:
+    ends = np.cumsum([len(term.names) for term in matrix.terms])
+    pieces = zip(matrix.terms, np.split(coefficients, ends[:-1]), strict=True)
+    return np.sum([term.times(own) for term, own in pieces], axis=0)
+
+
+def _without(term: Dense | Indexed, dropped: set[str]) -> Dense | Indexed:
+    kept = np.array([name not in dropped for name in term.names])
+    names = tuple(name for name in term.names if name not in dropped)
+    if isinstance(term, Dense):
+        return term if kept.all() else Dense(names, np.asfortranarray(term.values[:, kept]))
+    places = np.append(np.where(kept, kept.cumsum() - 1, -1), -1).astype(np.int32)
+    return Indexed(names, places[term.index], term.values)
+
+
+def find_aliases(matrix: PartMatrix, structural: np.ndarray, rows: int) -> Aliases | None:
+    """`structural` marks the columns of categories and interactions.
+
+    A plain number that repeats other plain numbers is a slip, and is kept to be refused.
+    """
+    if not structural.any():
+        return None
+    moments = column_moments(matrix, np.ones(rows))
+
+    def is_structural(repeat: Repeat) -> bool:
+        return bool(structural[repeat.column] or structural[repeat.others].any())
+
+    if not (found := list(filter(is_structural, repeats(moments)))):
+        return None
+    spreads, rng = np.sqrt(np.abs(np.diag(moments.covariance))), np.random.default_rng(0)
+    relation = np.zeros(len(spreads))
+    for repeat in found:
+        size = max(spreads[repeat.column], abs(moments.means[repeat.column])) or 1.0
+        relation += repeat.relation * rng.uniform(1, 2) / size
+    values = _times(matrix, relation)
+    tolerance = max(100 * float(np.ptp(values)), 1e-9)
+    names = matrix.names
+    dropped = [names[column] for column in sorted(repeat.column for repeat in found)]
+    return Aliases(dropped, relation.tolist(), float(values.mean()), tolerance)
