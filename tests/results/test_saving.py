@@ -52,6 +52,13 @@ def test_a_format_1_file_opens():
     assert fit.marginal("genre").table["genre"].tolist() == ["Music", "Education", "Comedy"]
 
 
+def test_a_saved_formula_that_new_fits_refuse_still_opens():
+    fit = tp.load(FIXTURES / "format-1-slips.twopart")
+    assert fit.model.formula == "y ~ x + x^2 - z" and fit.model.formulas.texts["dispersion"] == "0"
+    level = np.exp(fit.draws("level[Intercept]") + 2 * fit.draws("level[x]"))
+    np.testing.assert_allclose(fit.predict({"x": [2]}, "level").draws[..., 0], level)
+
+
 def rewritten(path, change):
     with zipfile.ZipFile(FIXTURES / "format-1.twopart") as old, zipfile.ZipFile(path, "w") as new:
         for name in old.namelist():

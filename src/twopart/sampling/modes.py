@@ -92,9 +92,9 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
     home = find_mode(target, feasible_point(target, rng))
     if not target.core:
         return [home]
-    starts = [_priors_side(target, home), *_other_signs(target, home)]
-    starts += [_scattered(target, rng) for _ in range(_RANDOM_SCOUTS)]
-    leads, modes = _scout(target, home, starts), [home]
+    starts = [_priors_side(target, home), *(_scattered(target, rng) for _ in range(_RANDOM_SCOUTS))]
+    # The other signs go straight to Newton's method: whitening tuned to this mode hides theirs.
+    leads, modes = _scout(target, home, starts) + _other_signs(target, home), [home]
     followed: list[Mode] = []  # where leads began, so that their neighbours need no following
     while leads and len(followed) < 2 * MOST_MODES:
         lead = leads.pop()
@@ -104,7 +104,7 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
         followed.append(replace(found, point=lead))
         if np.isfinite(found.log_mass) and not any(each.holds(found.point) for each in modes):
             modes.append(found)
-            leads += _scout(target, found, _other_signs(target, found))
+            leads += _other_signs(target, found) if len(target.reversible) > 1 else []
     best, *others = sorted(modes, key=lambda mode: -mode.log_mass)[:MOST_MODES]
     modes = [best, *(mode for mode in others if mode.log_mass > best.log_mass - _NEGLIGIBLE)]
     if followed and target.adjustable:  # the last search left the whitening tuned to its own mode

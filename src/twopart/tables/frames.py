@@ -88,7 +88,8 @@ def read_frame(source: Any, wanted: Wanted) -> pd.DataFrame:
             raise DataError(f"Give each column as a list, all of one length: {error}.") from None
     if not isinstance(source, pd.DataFrame):
         return _from_other_frame(source, wanted)
-    places = wanted.places_and_captions(source.columns.tolist())
+    kinds, places = source.dtypes.tolist(), wanted.places_and_captions(source.columns.tolist())
+    places = {n: at for n, at in places.items() if isinstance(n, str) or kinds[at].kind == "O"}
     return source.take(list(places.values()), axis=1).set_axis(list(places), axis=1)
 
 
