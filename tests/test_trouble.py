@@ -231,6 +231,8 @@ def test_odd_values_get_a_message(fit, monkeypatch):
         lambda: MODEL.fit("\ud800.csv"),
         lambda: MODEL.fit("a\x00.csv"),
         lambda: fit.save("a\x00"),
+        lambda: MODEL.fit(TRIAL.assign(block=[[1]] * 40)),
+        lambda: MODEL.fit(TRIAL.assign(biomass=1j)),
     ):
         with pytest.raises(tp.TwopartError) as caught:
             action()

@@ -115,6 +115,7 @@ class Problem:
             np.sum([each.divergent for each in samples], axis=0),
             sum(each.saturated for each in samples),
             sum(each.gradients for each in samples),
+            sum(each.missed_modes for each in samples),
         )
         notes = sparse_level_notes(self.learned, self.y)
         return self._fit(sample, seed, notes, record, diagnose(sample, record, mixing))

@@ -61,6 +61,16 @@ def test_a_number_that_is_fixed_by_a_category_has_no_effect_of_its_own():
     assert fit.effect("rain", "p_zero").table["estimate"].tolist() == [0]
 
 
+@pytest.mark.parametrize("rows", [160, 1001, 300_000])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_calendar_year_that_is_fixed_by_the_site(seed, rows):
+    rng = np.random.default_rng(seed)
+    site = rng.integers(4, size=rows)
+    data = {"site": site, "year": 2020 + site // 2, "y": rng.gamma(2, size=rows)}
+    fit = tp.Model("y ~ C(site) + year", family="gamma").fit_prior(data, seed=1, draws=2)
+    assert "level[year]" not in fit.parameters and fit.effect("year").table["estimate"].isna().all()
+
+
 def test_many_nested_levels():
     data = pd.DataFrame(
         {"b": np.arange(3000) % 300, "y": np.random.default_rng(0).gamma(2, size=3000)}

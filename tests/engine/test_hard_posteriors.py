@@ -70,6 +70,19 @@ def test_the_mode_on_the_priors_side_is_found(family, seed):
     assert fit.draws("level[Intercept]").mean() == pytest.approx(expected, abs=0.12)
 
 
+@pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_either_of_two_sds_can_reconcile_the_prior_with_the_data(seed):
+    """The table is symmetric in its two groupings, so each is the wide one half of the time."""
+    rng, (g, h) = np.random.default_rng(0), np.divmod(np.arange(144), 12)
+    logs = rng.normal(0, 0.3, 12) + rng.normal(0, 0.35, (12, 12))
+    priors = {"level": Normal(0, 1), "sd": HalfNormal(2), "sigma": HalfNormal(2)}
+    model = tp.Model("y ~ (1 | g) + (1 | h)", family="lognormal", priors=priors)
+    fit = model.fit({"y": np.exp(13 + logs + logs.T).ravel(), "g": g, "h": h}, seed=seed)
+    wider = fit.draws("sd(level|g)") > fit.draws("sd(level|h)")
+    assert wider.mean() == pytest.approx(0.5, abs=0.08) or "cannot be trusted" in str(fit)
+
+
 def test_a_spike_in_the_prior_shares_the_mass_with_the_data():
     logs = np.log(far_from_the_prior()["y"].to_numpy())
     spike = logs.mean() - 0.3

@@ -63,6 +63,11 @@ def test_a_grouping_with_no_fixed_term_gives_each_levels_own_effect():
     )
     own, means = np.exp(fit.sample.effects["level|site"].ravel()), value(fit.marginal("site"))
     assert means / means[0] == pytest.approx(own / own[0], rel=1e-6)
+    model = tp.Model("y ~ plot:C(site) + (1 | site)", family="gamma")
+    fit = known(model, design, {"level": 0, "sd": 1, "shape": 2})
+    assert value(fit.marginal("site")) == pytest.approx(
+        np.exp(fit.sample.effects["level|site"].ravel())
+    )
     # The gate knows the treatment only as a grouping, so that is where its effect lies.
     model = tp.Model("y ~ trt", zero="(1 | trt)", family="hurdle_gamma")
     fit = known(model, plots(0), {"level": 0, "zero": 0, "sd": 1, "shape": 2})
@@ -159,11 +164,14 @@ def with_column(**column):
         (lambda d: d["age"] ** 2, r"I\(age\*\*2\)"),
         (lambda d: ((d["age"] - 41) ** 2 / 100).round(2), r"I\(age\*\*2\)"),
         (lambda d: np.log(d["age"]).round(4), r"log\(age\)"),
+        (lambda d: np.log(d["age"]).round(2), r"log\(age\)"),
+        (lambda d: (d["age"] ** 2 / 1000).round(1), r"I\(age\*\*2\)"),
+        (lambda d: d["age"] / d["x"] ** 2, "follows from"),
         (lambda d: d["age"] * d["x"], "age:x"),
         (lambda d: d["age"] * d["one"], "age:one"),
         (lambda d: d["age"] * (d["sex"] == "m"), "sex"),
-        (lambda d: np.sin(d["age"] / 9), "function of age"),
-        (lambda d: np.maximum(d["age"] - 45, 0), "function of age"),
+        (lambda d: np.sin(d["age"] / 9), "w follows from age"),
+        (lambda d: np.maximum(d["age"] - 45, 0), "w follows from age"),
     ],
 )
 def test_a_column_that_was_worked_out_from_another_is_refused(column, spelling):
@@ -188,10 +196,36 @@ def test_columns_that_are_only_related_keep_their_effects(seed):
     assert all(len(fit.effect(name)) == 1 for name in "abcde")
 
 
+def prior_fit(terms, data):
+    return tp.Model(f"y ~ {terms}", family="gamma").fit_prior(
+        data.assign(y=1 + data.index % 7), draws=2
+    )
+
+
+@pytest.mark.parametrize("derive", [lambda x: np.log2(x / 2.2), lambda x: (x - 5) ** 2])
+def test_a_derived_column_with_only_four_values(derive):
+    data = pd.DataFrame({"dose": np.tile([2.2, 4.4, 8.8, 17.6], 10)})
+    with pytest.raises(tp.ModelError, match="w follows from dose"):
+        prior_fit("dose + w", data.assign(w=derive(data["dose"]))).effect("dose")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rare_columns_neither_hide_a_product_nor_make_one_up(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        1.0 * (rng.random((20_000, 3)) < [0.01, 0.004, 0.5]), columns=["a", "b", "t"]
+    )
+    data = data.assign(age=rng.integers(20, 70, 20_000), packs=data["a"] * rng.gamma(2, 5, 20_000))
+    fit = prior_fit("t + a + b + age + packs", data)
+    assert all(len(fit.effect(name)) == 1 for name in ("t", "b", "age"))
+    with pytest.raises(tp.ModelError, match="both follows from a and t"):
+        prior_fit("t + a + both", data.assign(both=data["a"] * data["t"])).effect("a")
+
+
 def test_a_report_says_why_an_effect_is_missing(tmp_path):
     data = AGES.assign(age2=AGES["age"] ** 2, y=np.random.default_rng(1).gamma(2, size=400))
     tp.Model("y ~ age + age2 + x", family="gamma").fit(data, seed=1).report(tmp_path / "r.html")
-    assert "Write I(age**2)" in (tmp_path / "r.html").read_text()
+    assert "I(age**2) for age2" in (tmp_path / "r.html").read_text()
 
 
 def test_a_reference_is_matched_exactly_before_loosely():

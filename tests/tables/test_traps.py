@@ -127,9 +127,20 @@ def test_a_percentage_beside_a_plain_number(xlsx, tmp_path):
     ],
 )
 def test_na_among_labels(csv, cells, labels):
-    path = csv("y,g\n" + "".join(f"1,{cell}\n" for cell in cells.split()))
-    read = tp.read_table(path, ["g"], labels=["g"])["g"]
-    assert [None if pd.isna(each) else each for each in read] == labels
+    rows = "".join(f'"NA",{cell}\n' for cell in cells.split())
+    read = tp.read_table(
+        csv('"c","g"\n' * ('"' in cells) + "c,g\n" * ('"' not in cells) + rows), labels=["g"]
+    )
+    assert [None if pd.isna(each) else each for each in read["g"]] == labels
+
+
+def test_a_categorical_is_tidied_and_keeps_its_order():
+    for given, tidy in [
+        (["1", "NA", "0"], ["1", "0"]),
+        (["b ", "B", "b", "", "NA"], ["b", "B", "NA"]),
+    ]:
+        read = tp.read_table({"g": pd.Categorical(given, given)})["g"]
+        assert read.cat.categories.tolist() == tidy and read.isna().sum() == 1
 
 
 def test_na_is_no_third_arm(csv):
@@ -153,6 +164,21 @@ SUBTOTALS = [*PLOTS[:7], ["", "Subtotal", 2, 13.25], *PLOTS[7:], ["", "Subtotal"
         ([*PLOTS, ["Mean", "", "", 2.7]], "Mean"),
         ([*PLOTS, [13, "Grand total", 5, 99]], "Grand total"),
         ([*PLOTS, [""] * 4, ["", "Average", "", 2.69], ["", "SD", "", 2.8]], "Average.*SD"),
+        ([*PLOTS, *(["", name, "", 3] for name in ("Mean", "LSD (0.05)", "F test"))], "F test"),
+        ([*PLOTS, ["", "Standard error", "", 0.8]], "Standard error"),
+        ([PLOTS[0], ["", "Total", "", 32.25], *PLOTS[1:]], "line 2 .Total"),
+        (
+            [
+                *PLOTS,
+                *(
+                    ["", "Mean", k + 1, sum(r[3] for r in PLOTS[1 + 3 * k :][:3]) / 3]
+                    for k in range(4)
+                ),
+            ],
+            "line 17",
+        ),
+        ([*PLOTS, *(["", f"Mean {name}", "", 2.6875] for name in "ABC")], "Mean A.*Mean C"),
+        ([PLOTS[0], ["", "", "", "kg DM ha-1"], *PLOTS[1:]], "Line 2 holds units"),
         (SUBTOTALS, "line 8 .Subtotal.*line 15"),
         ([PLOTS[0], ["", "", "", "g/m²"], *PLOTS[1:]], "Line 2 holds units"),
         ([PLOTS[0], ["no.", "name", "-", "(kg)"], *PLOTS[1:]], "Line 2 holds units"),
@@ -177,11 +203,45 @@ def test_a_total_in_a_frame_is_left_out_and_noted():
 @pytest.mark.parametrize(
     "labels",
     [["Partial", "Total"] * 6, ["P", "K", "PK", "N"], ["NY", "NY", "CA", "CA", "SD"],
-     ["Good", "Average", "Poor", "Good", "Poor"], ["Partial", "Nil", "Total"]],
+     ["Good", "Average", "Poor", "Good", "Poor"], ["Partial", "Nil", "Total"],
+     ["P", "P", "K", "K", "N"], ["Law", "Law", "Art", "Art", "Media"], ["10/20/10", "15/15/15"]],
 )  # fmt: skip
 def test_labels_that_only_sound_like_summaries_stay(csv, labels):
-    path = csv("g,y\n" + "".join(f"{name},{k * k + 0.5}\n" for k, name in enumerate(labels)))
+    rows = [
+        f"{name},{k * k + 0.5},{'seen' * (k < len(labels) - 1)}" for k, name in enumerate(labels)
+    ]
+    path = csv("\n".join(["g,y,note", *rows]))
     assert tp.read_table(path, ["g", "y"])["g"].tolist() == labels
+
+
+def test_a_remark_or_a_chance_sum_drops_no_row(csv):
+    path = csv(
+        "g,y,note\nTV,10,\nRadio,30,\nSocial media,20,\nWeb,60,total loss\nPrint,3,average\n"
+    )
+    assert len(tp.read_table(path, ["g", "y"])) == 5
+
+
+def test_an_address_over_two_lines_is_one_cell(csv):
+    path = csv('id,y,address\n1,3,"Flat 2\n12, High St, Leeds"\n2,0,x\n')
+    assert tp.read_table(path, ["y"])["y"].tolist() == [3, 0]
+
+
+@pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
+def test_blanks_in_a_single_column_and_as_dashes(csv):
+    read = tp.read_table(csv('y\n\n1\n-\n\n3\nNA\n""\n\n'), blanks="zero")["y"]
+    np.testing.assert_array_equal(read, [0, 1, 0, 0, 3, np.nan, 0])
+
+
+def test_a_folder_whose_files_differ_in_type(tmp_path):
+    for name, y in {"a": [1, 2], "b": [0.5]}.items():
+        pd.DataFrame({"y": y}).to_parquet(tmp_path / f"{name}.parquet")
+    assert tp.read_table(tmp_path)["y"].tolist() == [1, 2, 0.5]
+
+
+def test_a_time_at_midnight_is_found_among_other_times():
+    times = pd.to_datetime(["2020-01-01 00:00", "2020-01-01 12:00"] * 20)
+    fit = tp.Model("biomass ~ C(t)").fit(TRIAL.assign(t=times), seed=1)
+    np.testing.assert_allclose(fit.predict({"t": times[:1]}).values, fit.predict().values[:1])
 
 
 @pytest.mark.parametrize("cell", ["<0.05", "trace", "lost"])

@@ -21,16 +21,10 @@ class Aliases:
     tolerance: float
 
     def apply(self, matrix: PartMatrix) -> PartMatrix:
-        gaps = np.abs(_times(matrix, np.array(self.relation)) - self.constant)
+        gaps = np.abs(matrix.times(np.array(self.relation)) - self.constant)
         terms = (_without(term, set(self.dropped)) for term in matrix.terms)
         kept = tuple(term for term in terms if term.names)
         return replace(matrix, terms=kept, unknown=gaps > self.tolerance)
-
-
-def _times(matrix: PartMatrix, coefficients: np.ndarray) -> np.ndarray:
-    ends = np.cumsum([len(term.names) for term in matrix.terms])
-    pieces = zip(matrix.terms, np.split(coefficients, ends[:-1]), strict=True)
-    return np.sum([term.times(own) for term, own in pieces], axis=0)
 
 
 def _without(term: Dense | Indexed, dropped: set[str]) -> Dense | Indexed:
@@ -54,14 +48,14 @@ def find_aliases(matrix: PartMatrix, structural: np.ndarray, rows: int) -> Alias
     def is_structural(repeat: Repeat) -> bool:
         return bool(structural[repeat.column] or structural[repeat.others].any())
 
-    if not (found := list(filter(is_structural, repeats(moments)))):
+    if not (found := list(filter(is_structural, repeats(matrix, moments)))):
         return None
     spreads, rng = np.sqrt(np.abs(np.diag(moments.covariance))), np.random.default_rng(0)
     relation = np.zeros(len(spreads))
     for repeat in found:
         size = max(spreads[repeat.column], abs(moments.means[repeat.column])) or 1.0
         relation += repeat.relation * rng.uniform(1, 2) / size
-    values = _times(matrix, relation)
+    values = matrix.times(relation)
     tolerance = max(100 * float(np.ptp(values)), 1e-9)
     names = matrix.names
     dropped = [names[column] for column in sorted(repeat.column for repeat in found)]

@@ -16,6 +16,7 @@ from twopart.design.matrices import INTERCEPT, Dense, Indexed, refuse_matrix
 from twopart.design.terms import Term
 from twopart.errors import DataError, FormulaError, LimitError, choices
 from twopart.tables import label, ordered_levels, row_label
+from twopart.tables.labels import MIDNIGHT
 
 Columns = Dense | Indexed
 
@@ -211,7 +212,9 @@ def match_labels(present: list[str], levels: list[str]) -> np.ndarray:
         numbers = pd.to_numeric(pd.Series(levels), errors="coerce").dropna()
         unique = numbers.drop_duplicates(keep=False)
         places = {label(number): k for k, number in unique.items()} | places
-    return np.array([places.get(name, -1) for name in present], dtype=np.int64)
+        places = {name.removesuffix(MIDNIGHT): k for name, k in places.items()} | places
+    found = (places.get(name, places.get(name.removesuffix(MIDNIGHT), -1)) for name in present)
+    return np.fromiter(found, np.int64, len(present))
 
 
 def _codings(

@@ -1,10 +1,12 @@
 """Noticing a column that was worked out from others, such as age2 from age.
 
 Setting one of them while the other stays put describes rows that cannot exist, and gives an effect
-that is simply wrong. Written inside the formula, the relation would have been followed.
+that is simply wrong. Written inside the formula, the relation would have been followed. Relations
+are looked for in a few hundred rows, and each one found is then confirmed in all of them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,67 +14,53 @@ import pandas as pd
 
 from twopart.design.design import Design
 from twopart.design.expressions import quote
+from twopart.design.relations import (
+    FORMS,
+    Form,
+    candidates,
+    follows,
+    is_smooth_in,
+    power_product,
+    product,
+)
 from twopart.errors import ModelError
 from twopart.tables import label, ordered_levels
 
-_ROWS = 300
+_SEARCHED_ROWS = 300
+_RARE_ROWS = 15  # of a column that is nearly always the same, so many others are added to those
 _MOST_LEVELS = 12
-_MISFIT = 5e-3  # of the column's spread: what rounding it to a few digits leaves
-_GAIN = 5  # times closer than a straight line has to be
-_SPARE = 2  # different rows beyond those that any such relation could fit
-_LEAST_CELL = 4  # rows; fewer could make one indicator the product of two others by chance
-_FORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "I({}**2)": np.square,
-    "I({}**3)": lambda x: x**3,
-    "log({})": np.log,
-    "log1p({})": np.log1p,
-    "sqrt({})": np.sqrt,
-    "I(1 / {})": np.reciprocal,
-}
+_MOST_TURNS = 10
 
 
-def _left_over(targets: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
-    """For each column of `targets`, the size of its residuals on these columns."""
-    basis = np.column_stack(columns)
-    basis = basis / np.maximum(np.linalg.norm(basis, axis=0), 1e-300)
-    axes, sizes, _ = np.linalg.svd(basis, full_matrices=False)
-    axes = axes[:, sizes > 1e-10]
-    return np.linalg.norm(targets - axes @ (axes.T @ targets), axis=0)
+@dataclass(frozen=True)
+class _Column:
+    variable: str
+    spelling: str
+    values: np.ndarray
 
 
-def _following(targets: np.ndarray, made: np.ndarray, inputs: list[np.ndarray]) -> np.ndarray:
-    """The targets that are a multiple of `made` plus a line in its inputs, and no mere line."""
-    if not np.isfinite(made).all():
-        return np.empty(0, dtype=int)
-    line = [np.ones(len(made)), *inputs]
-    allowed = np.minimum(_MISFIT * _left_over(targets, line[:1]), _left_over(targets, line) / _GAIN)
-    close = (_left_over(targets, [made, *line]) < allowed) & (allowed > 0)
-    if not close.any():
-        return np.empty(0, dtype=int)
-    counts = np.unique(np.column_stack(inputs), axis=0, return_counts=True)[1]
-    if all(len(np.unique(each)) == 2 for each in inputs) and counts.min() < _LEAST_CELL:
-        return np.empty(0, dtype=int)
-    if len(counts) < 1 + len(line) + _SPARE:  # then only a plain multiple is evidence
-        close &= (_left_over(targets, [made]) < allowed) & (len(counts) > _SPARE)
-    return np.flatnonzero(close & (_left_over(targets, line) > 1e-9 * np.abs(targets).max(axis=0)))
+@dataclass(frozen=True)
+class _Relation:
+    derived: _Column
+    inputs: tuple[_Column, ...]
+    form: Form | None  # or else some smooth function
 
+    def holds(self) -> bool:
+        inputs = [each.values.astype(float) for each in self.inputs]
+        derived = self.derived.values.astype(float)
+        if self.form is None:
+            return is_smooth_in(inputs[0], derived)
+        return follows(derived, self.form, inputs)
 
-def _is_smooth_in(x: np.ndarray, y: np.ndarray) -> bool:
-    """Whether y lies on some curve in x: a cubic through its neighbours gives each point."""
-    points = np.unique(np.column_stack([x, y]), axis=0)
-    x, y = points.T
-    if len(x) < 20 or not np.diff(x).all() or len(np.unique(y)) < 10:
-        return False
-    windows = np.lib.stride_tricks.sliding_window_view(np.arange(len(x)), 5)
-    near, middle = windows[:, [0, 1, 3, 4]], windows[:, 2]
-    guess = np.zeros(len(middle))
-    for k in range(4):  # Lagrange's formula
-        others = x[np.delete(near, k, axis=1)]
-        ratios = (x[middle, None] - others) / (x[near[:, k], None] - others)
-        guess += y[near[:, k]] * ratios.prod(axis=1)
-    varying = np.ptp(y[windows], axis=1) > 0
-    misses = np.abs(guess - y[middle])[varying] / np.ptp(y[windows], axis=1)[varying]
-    return bool(np.quantile(misses, 0.75) < _MISFIT)
+    def refusal(self, variable: str) -> ModelError:
+        spellings = [each.spelling for each in self.inputs]
+        written = self.form.spelling.format(*spellings) if self.form else ""
+        example = f": {written} for {self.derived.variable}" if written else ""
+        return ModelError(
+            f"The column {self.derived.variable} follows from {' and '.join(spellings)} in every "
+            f"row, so {variable} cannot change by itself. Write whichever column was worked out "
+            f"from the others as an expression in the formula{example}."
+        )
 
 
 class DerivedColumns:
@@ -80,80 +68,103 @@ class DerivedColumns:
 
     def __init__(self, design: Design, data: pd.DataFrame) -> None:
         self._design, self._data = design, data
-        self._found: dict[str, tuple[str, str] | None] = {}
+        self._found: dict[str, _Relation | None] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Design, pd.DataFrame]]:
+        return DerivedColumns, (self._design, self._data)
 
     @cached_property
-    def _columns(self) -> tuple[list[str], list[str], np.ndarray]:
-        """Owners, spellings and values: of the numbers, then of small categories' indicators."""
-        rows = self._data
-        if len(rows) > _ROWS:
-            rows = rows.iloc[np.random.default_rng(0).choice(len(rows), _ROWS, replace=False)]
-        names, categories = self._design.formulas.predictors, self._design.categories
-        owners = [name for name in names if name not in categories]
-        spellings, values = list(map(quote, owners)), [rows[owners].to_numpy(float)]
-        for name in (name for name in names if name in categories):
-            codes, levels = ordered_levels(rows[name])
-            if len(levels) <= _MOST_LEVELS:
-                owners += [name] * len(levels)
-                spellings += [f"I({quote(name)} == {label(each)!r})" for each in levels]
-                values.append(codes[:, None] == np.arange(len(levels)))
-        return owners, spellings, np.hstack(values)
+    def _numbers(self) -> list[_Column]:
+        names = self._design.formulas.predictors
+        numeric = (name for name in names if name not in self._design.categories)
+        return [_Column(name, quote(name), self._data[name].to_numpy()) for name in numeric]
 
-    def _relations(self, variable: str) -> Iterator[tuple[int, str]]:
-        """Each derived column that involves the variable, with its spelling in a formula."""
-        owners, spellings, values = self._columns
-        count = sum(name not in self._design.categories for name in owners)
-        numbers, others = values[:, :count], [k for k, n in enumerate(owners) if n != variable]
-        for own in (k for k, name in enumerate(owners) if name == variable):
-            x, plain = values[:, own], own < count
-            for form, function in _FORMS.items() if plain else ():
-                for target in _following(numbers, function(x), [x]):
-                    yield target, form.format(spellings[own])
-            for other in others:
-                z = values[:, other]
-                for target in _following(numbers, x * z, [x, z]):
-                    yield target, f"{spellings[own]}:{spellings[other]}"
-            if plain:
-                yield from self._sources_of(own, count)
+    @cached_property
+    def _columns(self) -> list[_Column]:
+        """The numbers, and what else a product could be made of: indicators and logarithms."""
+        columns, formulas = list(self._numbers), self._design.formulas
+        for name in (name for name in formulas.predictors if name in self._design.categories):
+            codes, levels = ordered_levels(self._data[name])
+            for k, level in enumerate(levels if len(levels) <= _MOST_LEVELS else ()):
+                columns.append(_Column(name, f"I({quote(name)} == {label(level)!r})", codes == k))
+        written = {factor.text for part in formulas.parts.values() for factor in part.expressions()}
+        for number in self._numbers:
+            if (logarithm := f"log({number.spelling})") in written:
+                columns.append(_Column(number.variable, logarithm, np.log(number.values)))
+        return columns
 
-    def _sources_of(self, own: int, count: int) -> Iterator[tuple[int, str]]:
-        """The same, where the variable is itself the derived column."""
-        _, spellings, values = self._columns
-        x = values[:, own]
-        # The cosine between x and each product of two columns picks the one pair worth a test.
-        cosines = np.abs((values.T * x) @ values) / np.sqrt((values**2).T @ values**2)
+    @cached_property
+    def _searched(self) -> np.ndarray:
+        """Some rows of `_columns`."""
+        count, rng = len(self._data), np.random.default_rng(0)
+        rows = [rng.choice(count, min(count, _SEARCHED_ROWS), replace=False)]
+        for column in self._columns:
+            usual = np.median(column.values[rows[0]].astype(float))
+            if (column.values[rows[0]] != usual).sum() < _RARE_ROWS:
+                rows.append(rng.permutation(np.flatnonzero(column.values != usual))[:_RARE_ROWS])
+        chosen = np.unique(np.concatenate(rows))
+        return np.column_stack([column.values[chosen] for column in self._columns]).astype(float)
+
+    def _made_from(self, form: Form, *places: int) -> Iterator[_Relation]:
+        numbers, inputs = self._searched[:, : len(self._numbers)], [*self._searched.T[list(places)]]
+        used = tuple(self._columns[k] for k in places)
+        for target in candidates(numbers, form, inputs):
+            if all(self._columns[target].variable != each.variable for each in used):
+                yield _Relation(self._columns[target], used, form)
+
+    def _calm_with(self, own: int) -> Iterator[int]:
+        """The numbers that go up and down only a few times along this one, or it along them."""
+        numbers = self._searched[:, : len(self._numbers)]
+        x, spans = numbers[:, own], np.ptp(numbers, axis=0)
+        along_own = np.abs(np.diff(numbers[np.argsort(x)], axis=0)).sum(axis=0) / spans
+        along_others = (
+            np.abs(np.diff(x[np.argsort(numbers, axis=0)], axis=0)).sum(axis=0) / spans[own]
+        )
+        return (
+            k
+            for k in np.flatnonzero(np.fmin(along_own, along_others) < _MOST_TURNS).tolist()
+            if k != own
+        )
+
+    def _likeliest_factors(self, own: int) -> tuple[int, int]:
+        """The two columns whose product has the largest cosine with this one."""
+        values = self._searched
+        cosines = np.abs((values.T * values[:, own]) @ values) / np.sqrt((values**2).T @ values**2)
         cosines[own] = cosines[:, own] = 0.0
-        a, b = np.unravel_index(np.nan_to_num(cosines).argmax(), cosines.shape)
-        if a != b and len(_following(x[:, None], values[:, a] * values[:, b], [*values.T[[a, b]]])):
-            yield own, f"{spellings[a]}:{spellings[b]}"
-        order = np.argsort(x)
-        wiggles = np.abs(np.diff(values[order, :count], axis=0)).sum(axis=0)
-        for other in range(count):
-            z = values[:, other]
-            # Along either of two related columns, the other goes up and down only a few times.
-            calm = wiggles[other] < 10 * np.ptp(z) or (
-                np.abs(np.diff(x[np.argsort(z)])).sum() < 10 * np.ptp(x)
-            )
-            if other == own or not calm:
-                continue
-            for form, function in _FORMS.items():
-                if len(_following(x[:, None], function(z), [z])):
-                    yield own, form.format(spellings[other])
-            for target, source in ((other, own), (own, other)):
-                if _is_smooth_in(values[:, source], values[:, target]):
-                    yield target, f"a function of {spellings[source]}"
+        np.fill_diagonal(cosines, 0.0)
+        return divmod(int(np.nan_to_num(cosines).argmax()), len(cosines))
+
+    def _suspects(self, variable: str) -> Iterator[_Relation]:
+        columns, count = self._columns, len(self._numbers)
+        others = [k for k, column in enumerate(columns) if column.variable != variable]
+        positive = self._searched.min(axis=0) > 0
+        for own in (k for k, column in enumerate(columns) if column.variable == variable):
+            calm = list(self._calm_with(own)) if own < count else []
+            for source in (own, *calm) if own < count else ():
+                for form in FORMS:
+                    yield from self._made_from(form, source)
+            for other in others:
+                yield from self._made_from(product, own, other)
+            if own < count:
+                yield from self._made_from(product, *self._likeliest_factors(own))
+                for other in (k for k in others if k < count and positive[k] and positive[own]):
+                    yield from self._made_from(power_product, own, other)
+            for other in calm:
+                yield _Relation(columns[other], (columns[own],), None)
+                yield _Relation(columns[own], (columns[other],), None)
+
+    def _relation(self, variable: str) -> _Relation | None:
+        if len(self._design.formulas.predictors) < 2 or not self._numbers:
+            return None
+        with np.errstate(all="ignore"):
+            for suspect in self._suspects(variable):
+                involved = [each.variable for each in (suspect.derived, *suspect.inputs)]
+                if variable in involved and suspect.holds():
+                    return suspect
+        return None
 
     def refuse(self, variable: str) -> None:
         if variable not in self._found:
-            self._found[variable] = None
-            if len(self._design.formulas.predictors) > 1:
-                with np.errstate(all="ignore"):
-                    relation = next(self._relations(variable), None)
-                if relation:
-                    self._found[variable] = self._columns[0][relation[0]], relation[1]
-        if found := self._found[variable]:
-            derived, spelling = found
-            raise ModelError(
-                f"The column {derived} follows {spelling} in every row, so {variable} cannot "
-                f"change by itself. Write {spelling} in the formula in place of {derived}."
-            )
+            self._found[variable] = self._relation(variable)
+        if relation := self._found[variable]:
+            raise relation.refusal(variable)

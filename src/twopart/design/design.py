@@ -68,8 +68,8 @@ class Design:
     def held_groupings(self, variable: str) -> list[frozenset[str]]:
         """The groupings made with the variable in which a row stays when the variable is set.
 
-        Such a grouping holds noise, like the plots of `trt + (1 | block/trt)`. Only one that is
-        all that a part knows of a category holds the effect itself, and follows it.
+        Such a grouping holds noise, like the plots of `trt + (1 | block/trt)`. Only one that stands
+        in for a category's main effect holds the effect itself, and follows the category.
         """
         alone, parts = frozenset([variable]), self.formulas.parts.values()
         by_part = [(part, [frozenset(group.by) for group in part.groups]) for part in parts]
@@ -77,7 +77,7 @@ class Design:
         if variable not in self.formulas.predictors and alone not in made_with:
             # Of site:block and site:block:plot, it is the coarser that tells blocks apart.
             return [by for by in made_with if any(other < by for other in made_with)]
-        carries = any(alone in own and not part.uses(variable) for part, own in by_part)
+        carries = any(alone in own and not part.has_main_effect(variable) for part, own in by_part)
         return [
             by for by in made_with if not (by == alone and carries and variable in self.categories)
         ]
@@ -106,7 +106,7 @@ class Design:
         if formula.exposures:
             # An exposure that is constant, or set by the other terms, has nothing to add to a gate.
             width = sum(len(term.names) for term in matrix.terms)
-            found = repeats(column_moments(matrix, np.ones(rows)))
+            found = repeats(matrix, column_moments(matrix, np.ones(rows)))
             if any(repeat.column >= width - formula.exposures for repeat in found):
                 self.memory["redundant exposures"].append(name)
                 matrix = _part_matrix(maker, self._formula(name))

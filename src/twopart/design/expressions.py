@@ -3,6 +3,7 @@
 import ast
 import keyword
 import operator
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -128,7 +129,10 @@ class Expression:
         except TwopartError:
             raise
         except Exception as error:
-            raise FormulaError(f"Cannot work out {self.text}: {error}") from None
+            reason = (
+                re.sub(r"^\w+\(\) ", "it ", str(error)) if isinstance(error, TypeError) else error
+            )
+            raise FormulaError(f"Cannot work out {self.text}: {reason}") from None
 
 
 @lru_cache(maxsize=4096)

@@ -36,9 +36,10 @@ class PartFormula:
     def empty(self) -> bool:
         return not (self.terms or self.offsets or self.couplings or self.groups)
 
-    def uses(self, variable: str) -> bool:
-        """Whether a term or an offset has it. Being a grouping does not count."""
-        return any(variable in each.roles() for each in (*self.expressions(), *self.offsets))
+    def has_main_effect(self, variable: str) -> bool:
+        return any(
+            len(term) == 1 and term[0].grouping_columns() == [variable] for term in self.terms
+        )
 
     def expressions(self) -> Iterator[Expression]:
         varying = [term for group in self.groups for term in group.terms]

@@ -91,6 +91,12 @@ class PartMatrix:
         coupled = [coupling.name for coupling in self.couplings if coupling.name]
         return [name for term in self.terms for name in term.names] + coupled
 
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """The terms' columns times a vector."""
+        ends = np.cumsum([len(term.names) for term in self.terms])
+        pieces = zip(self.terms, np.split(coefficients, ends[:-1]), strict=True)
+        return np.sum([term.times(own) for term, own in pieces], axis=0)
+
     def written_out(self) -> np.ndarray:
         """The terms' columns in full, (row, column)."""
         for term in self.terms:

@@ -8,9 +8,9 @@ from scipy.linalg import lapack, solve_triangular
 from twopart.design.matrices import INTERCEPT, Dense, Indexed, PartMatrix, cross
 from twopart.errors import DataError, listed
 
-# The least share of a column's variance that has to be its own.
+# Shares of a column's variance that earlier columns leave unexplained.
 _LEAST_SHARE = 1e-12
-_LEAST_OF_AN_INDICATOR = 1e-9  # one row in the largest table gives more
+_DOUBTFUL_SHARE = 1e-7  # rounding in sums over many rows can come near this, so the rows decide
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,12 @@ class Repeat:
     others: np.ndarray  # the earlier columns; none if it is simply constant
 
 
-def _has_repeats(correlation: np.ndarray, least: np.ndarray) -> bool:
+def _clearly_distinct(correlation: np.ndarray) -> bool:
     root, failed = lapack.dpotrf(correlation, lower=True)
-    return bool(failed or (np.diag(root) ** 2 < least).any())
+    return not failed and bool((np.diag(root) ** 2 > _DOUBTFUL_SHARE).all())
 
 
-def repeats(moments: ColumnMoments) -> list[Repeat]:
+def repeats(matrix: PartMatrix, moments: ColumnMoments) -> list[Repeat]:
     """By a Cholesky factorisation that passes over each column that has nothing left of its own."""
     size, anchor = len(moments.means), moments.anchor
     spread = np.sqrt(np.maximum(np.diag(moments.covariance), 0))
@@ -79,32 +79,38 @@ def repeats(moments: ColumnMoments) -> list[Repeat]:
     constant = np.flatnonzero(anchor & (moments.means > 0))[:1]
     order = np.setdiff1d(np.arange(size), constant)
     order = order[np.argsort(~anchor[order], kind="stable")]
-    flat = spread[order] <= np.where(moments.indicator, 1e-6, 1e-11)[order] * np.abs(
-        moments.means[order]
-    )
+    flat = (spread <= np.where(moments.indicator, 1e-5, 1e-11) * np.abs(moments.means))[order]
     found = [Repeat(k, 1.0 * (np.arange(size) == k), order[:0]) for k in order[flat]]
     order = order[~flat]
     correlation = moments.covariance[np.ix_(order, order)] / np.outer(spread[order], spread[order])
-    least = np.where(moments.indicator[order], _LEAST_OF_AN_INDICATOR, _LEAST_SHARE)
-    if not len(order) or not _has_repeats(correlation, least):
+    if not len(order) or _clearly_distinct(correlation):
         return found
-    root, own = np.zeros_like(correlation), np.zeros(len(order), dtype=bool)
+    root = np.eye(len(order))  # a column that is passed over keeps its row of the identity
+
+    def as_repeat(k: int) -> Repeat:
+        slopes = solve_triangular(root[:k, :k].T, root[k, :k], check_finite=False)
+        relation = np.zeros(size)
+        relation[order[: k + 1]] = np.append(-slopes * spread[order[k]] / spread[order[:k]], 1)
+        return Repeat(order[k], relation, order[:k][np.abs(slopes) > 1e-4 * np.abs(slopes).max()])
+
+    def holds(repeat: Repeat) -> bool:
+        gaps = matrix.times(repeat.relation) / spread[repeat.column]
+        return bool((gaps.var() if anchor.any() else np.mean(gaps**2)) < _LEAST_SHARE)
+
     for k in range(len(order)):
         left = correlation[k:, k] - root[k:, :k] @ root[k, :k]
-        if left[0] >= least[k]:
-            root[k:, k], own[k] = left / np.sqrt(left[0]), True
-    slopes = solve_triangular(root[np.ix_(own, own)].T, root[np.ix_(~own, own)].T)
-    for column, standardised in zip(order[~own], slopes.T, strict=True):
-        relation = np.zeros(size)
-        relation[column] = 1.0
-        relation[order[own]] = -standardised * spread[column] / spread[order[own]]
-        involved = np.abs(standardised) > 1e-4 * np.abs(standardised).max()
-        found.append(Repeat(column, relation, order[own][involved]))
+        repeat = as_repeat(k) if left[0] < _DOUBTFUL_SHARE else None
+        if repeat and (left[0] < _LEAST_SHARE or holds(repeat)):
+            found.append(repeat)
+            root[k, :k] = 0.0
+        else:
+            root[k:, k] = left / np.sqrt(left[0])
     return found
 
 
-def refuse_repeats(part: str, names: list[str], moments: ColumnMoments) -> None:
-    for repeat in repeats(moments):
+def refuse_repeats(part: str, matrix: PartMatrix, moments: ColumnMoments) -> None:
+    names = matrix.names
+    for repeat in repeats(matrix, moments):
         if not len(repeat.others):
             raise DataError(
                 f"In the {part} part, {names[repeat.column]} is the same in every row, so its "

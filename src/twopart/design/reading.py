@@ -3,6 +3,7 @@
 import ast
 import keyword
 import re
+from functools import reduce
 
 from twopart.design.functions import FUNCTIONS
 from twopart.errors import FormulaError
@@ -12,7 +13,9 @@ _PIECES = re.compile(
     rf"`(?P<quoted>[^`]*)`|{STRING}|(?P<operator>\^|%in%|%/%|%%|!(?!=)|\b\w+::|\bas\.(?=\w+\s*\())"
     r"|(?<![\w.])(?P<name>[^\W\d][\w.]*+)(?!\s*\(|::)"
 )
-_R_OPERATORS = {"^": "**", "%in%": " in ", "%/%": "//", "%%": "%", "!": " not ", "as.": "as_"}
+# `@` stands for %in% until `_AsInR` has bound it as tightly as R does.
+_R_OPERATORS = {"^": "**", "%in%": "@", "%/%": "//", "%%": "%", "!": " not ", "as.": "as_"}
+_R_LOGIC = {"&": " and ", "|": " or "}
 _TRUTHS = {"TRUE": True, "FALSE": False}
 
 
@@ -21,6 +24,29 @@ def _is_awkward(name: str) -> bool:
     if name in ("np.pi", "True", "False", "None", *FUNCTIONS) or "._" in name:
         return False
     return keyword.iskeyword(name) or not name.isidentifier()
+
+
+class _AsInR(ast.NodeTransformer):
+    """R binds & and | more loosely than a comparison, and %…% more tightly than * and /."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        operator = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return reduce(lambda a, b: ast.BinOp(a, operator, b), map(self.visit, node.values))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        # A left side in brackets starts after the whole does.
+        bare = node.left.col_offset == node.col_offset
+        left, right = self.visit(node.left), self.visit(node.right)
+        product = isinstance(left, ast.BinOp) and isinstance(left.op, ast.Mult | ast.Div)
+        if bare and product and isinstance(node.op, ast.Mod | ast.FloorDiv | ast.MatMult):
+            return ast.BinOp(left.left, left.op, self._joined(left.right, node.op, right))
+        return self._joined(left, node.op, right)
+
+    @staticmethod
+    def _joined(left: ast.expr, operator: ast.operator, right: ast.expr) -> ast.expr:
+        if isinstance(operator, ast.MatMult):
+            return ast.Compare(left, [ast.In()], [right])
+        return ast.BinOp(left, operator, right)
 
 
 class _Respelled(ast.NodeTransformer):
@@ -54,6 +80,11 @@ class _Respelled(ast.NodeTransformer):
         return node
 
 
+def _chains_comparisons(tree: ast.expr) -> bool:
+    """As Python reads `a > 0 & b > 0`, which only makes sense as R."""
+    return any(isinstance(node, ast.Compare) and len(node.ops) > 1 for node in ast.walk(tree))
+
+
 def read_expression(written: str) -> tuple[str, ast.expr]:
     """The text with even spacing, which names its parameters; and its tree."""
     hidden: dict[str, str] = {}  # by the plain names that stand in for them
@@ -69,8 +100,17 @@ def read_expression(written: str) -> tuple[str, ast.expr]:
         return key
 
     try:
-        tree = ast.parse(_PIECES.sub(plain, written).strip(), mode="eval").body
-        text = re.sub(r"_quoted_\d+_", lambda key: hidden.get(key[0], key[0]), ast.unparse(tree))
-        return " ".join(written.split()) if operators else text, _Respelled(hidden).visit(tree)
+        python = _PIECES.sub(plain, written).strip()
+        if operators or _chains_comparisons(tree := ast.parse(python, mode="eval").body):
+            python = re.sub(rf"{STRING}|[&|]", lambda m: _R_LOGIC.get(m[0], m[0]), python)
+            text, tree = (
+                " ".join(written.split()),
+                _AsInR().visit(ast.parse(python, mode="eval").body),
+            )
+        else:
+            text = re.sub(
+                r"_quoted_\d+_", lambda key: hidden.get(key[0], key[0]), ast.unparse(tree)
+            )
+        return text, _Respelled(hidden).visit(tree)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise FormulaError(f"Cannot read {written!r}. Put awkward names in `backticks`.") from None

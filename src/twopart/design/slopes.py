@@ -59,6 +59,6 @@ def slope_steps(design: Design, frame: pd.DataFrame, variable: str, spread: floa
     for factor in dict.fromkeys(factors):
         if variable in factor.roles() and factor.text != variable:
             if factor.jumps_in(variable):
-                raise _no_slope(factor, "jumps", variable)
+                raise _no_slope(factor, "may jump, unlike a hinge such as maximum(x, 5)", variable)
             steps = _steps_for(design, frame, variable, factor, steps)
     return steps

@@ -47,3 +47,4 @@ class SamplerRecord:
     divergent: np.ndarray  # (chain, draw): divergences met on the way to each draw
     saturated: int = 0  # transitions that stopped at the greatest tree depth
     gradients: int = 0  # evaluations of the log density, warm-up included
+    missed_modes: int = 0  # that were found and seem to hold mass, but that no chain stayed in

@@ -41,11 +41,14 @@ class Parameters:
         self.places: dict[str, int] = {}  # of reported parameters
         self.afterwards: list[Callable[[], None]] = []  # what only the report needs
         self.prior_rows: list[Rows] = []
+        self.scales: list[int] = []  # the coordinates of sds and of a constant dispersion
         self.reversible: dict[str, int] = {}  # the coordinates of couplings with a free sign
         self.coordinates: dict[str, list[int]] = {}  # of each part's unbounded coefficients
 
     def scalar(self, choice: Choice, least: float = -math.inf, most: float = math.inf) -> Node:
         """A parameter within its bounds, with its prior. Coordinate 0 gives its start."""
+        if least == 0:
+            self.scales.append(self.tape.dimension)
         value = self._bounded(choice, least, most)
         self.add_prior(choice, value)
         return value

@@ -80,6 +80,7 @@ class Posterior(Target):
         self.outputs = len(self.names), len(self._places) - len(self.names)
         self.prior_code = program.head(core_operations)
         self.reversible = tuple(each for each in parameters.reversible.values() if each < self.core)
+        self.scales = tuple(parameters.scales)
         self.mirror = self._mirror(matrices)
 
     def _define(self, grouping: Grouping, position: int, root: list[list[Value]]) -> None:
@@ -101,8 +102,11 @@ class Posterior(Target):
                     signs[parameters.coordinates.get(coupling.source, [])] = -1
         return signs if (signs < 0).any() else None
 
-    def retune(self, points: np.ndarray, caution: float = 0.0) -> Callable[[], None]:
-        return self._whitening.retune(self._program, points, caution)
+    def retune(self, points: np.ndarray, caution: float = 0.0) -> None:
+        self._whitening.retune(self._program, points, caution)
+
+    def saved_tuning(self) -> Callable[[], None]:
+        return self._whitening.saved()
 
     def report(self, points: np.ndarray) -> np.ndarray:
         return self._program.read(points, self._places)

@@ -174,8 +174,14 @@ class Whitening:
     def active(self) -> bool:
         return bool(self._links)
 
-    def retune(self, program: Program, points: np.ndarray, caution: float) -> Callable[[], None]:
-        """Fit the approximations at these points. Returns a function that takes that back."""
+    def saved(self) -> Callable[[], None]:
+        """A function that puts the approximations back as they are now."""
+        links = [link for own in self._links.values() for link in own]
+        stores = [link.response for link in links] + [to for link in links for to, _ in link.sums]
+        return partial(_assign, [(store, store.copy()) for store in stores])
+
+    def retune(self, program: Program, points: np.ndarray, caution: float) -> None:
+        """Fit the approximations at these points."""
         updates: list[tuple[np.ndarray, np.ndarray]] = []
 
         def read(node: Node) -> np.ndarray:
@@ -205,9 +211,7 @@ class Whitening:
                 size = len(link.columns.names)
                 sums = _sum_by(link.columns.index, size, link.columns.entries, response)
                 updates += [(link.response, sums), *((to, of(weights)) for to, of in link.sums)]
-        before = [(store, store.copy()) for store, _ in updates]
         _assign(updates)
-        return partial(_assign, before)
 
 
 def _assign(updates: list[tuple[np.ndarray, np.ndarray]]) -> None:

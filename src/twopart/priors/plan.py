@@ -175,7 +175,7 @@ class PriorPlan:
         self._keys.append(part)
         if (columns := tuple(map(id, matrix.terms))) not in self._moments:
             self._moments[columns] = column_moments(matrix, self._weights)
-            refuse_repeats(part, matrix.names, self._moments[columns])
+            refuse_repeats(part, matrix, self._moments[columns])
         moments = self._moments[columns]
         shift, couplings = 0.0 if matrix.offset is None else self._mean(matrix.offset), {}
         feeds = any(

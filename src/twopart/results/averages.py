@@ -99,7 +99,7 @@ class Averager:
     def as_they_are(self) -> Estimate:
         sums = self.sums(self.frame, self.codes, self.shares)
         held = len(self.keys) * self._draws <= HELD_VALUES
-        return self._estimate(self.keys, sums().__getitem__ if held else sums, self.title)
+        return self._estimate(self.keys, sums() if held else sums, self.title)
 
     def _is_category(self, variable: str) -> bool:
         """It also refuses a variable that cannot be set by itself."""
@@ -143,7 +143,7 @@ class Averager:
                 draws[:, some] = sums.reshape(-1, count, self._draws).swapaxes(0, 1)
         keys = self.keys.iloc[np.repeat(np.arange(count), len(values))].reset_index(drop=True)
         keys[variable] = np.tile(values.to_numpy(), count)
-        return self._estimate(keys, draws.reshape(len(keys), -1).__getitem__, self.title, self.by)
+        return self._estimate(keys, draws.reshape(len(keys), -1), self.title, self.by)
 
     def _at_each(
         self,
@@ -178,7 +178,11 @@ class Averager:
         if fitted is not None and fitted.nunique() > 2 and reference is None and values is None:
             return self._slope(variable, scale)
         if fitted is not None and reference is not None:
-            own = ordered_levels(fitted)[1] if values is None else list(values)
+            own = (
+                ordered_levels(fitted)[1]
+                if values is None
+                else list(self._values(variable, values))
+            )
             if len(own) > _FEW_VALUES and values is None:
                 raise ModelError(f"Give values= to compare with {variable} = {reference}.")
             values = own if label(reference) in map(label, own) else [reference, *own]
@@ -209,13 +213,13 @@ class Averager:
             slopes[unknown], self._unknown = np.nan, self._unknown or bool(len(unknown))
         if scale == "difference":
             title = f"average slope of the {self.title} in {variable}"
-            return self._estimate(keys, slopes.__getitem__, title)
+            return self._estimate(keys, slopes, title)
         even = np.ptp(steps) == 0
         averages = here * steps[0] if even else self.sums(frame, self.codes, self.shares)()
         with np.errstate(all="ignore"):
             ratios = np.exp(slopes / averages)
         title = f"ratio of the {self.title} per unit of {variable}"
-        return self._estimate(keys, ratios.__getitem__, title)
+        return self._estimate(keys, ratios, title)
 
 
 def distinct_frame_rows(frame: pd.DataFrame, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

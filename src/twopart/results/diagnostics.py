@@ -106,6 +106,11 @@ def diagnose(
             "missing. Tighten the priors, above all on group sds, or drop terms that the data "
             "say little about.",
         )
+    if record.missed_modes:
+        messages.append(
+            "The posterior has another mode, which the chains did not reach. That usually means "
+            "that a prior contradicts the data: check the priors' units, or leave them to default."
+        )
     if messages and record.saturated:
         messages.append(
             f"{record.saturated} paths were cut off at their greatest length. Look for "

@@ -75,7 +75,7 @@ def _pairs_compared(values: np.ndarray, pairs: np.ndarray, scale: str, rows: sli
 
 
 class Estimate:
-    """Rows of draws, worked out a block at a time by `rows(slice) -> (row, draw)`.
+    """Rows of draws, (row, draw): given whole, or worked out a block at a time by `rows(slice)`.
 
     Ranks and contrasts are taken among the rows that agree in the key columns `within`. `notes`
     say why some rows are undefined, and `inputs` are the files that it must not be written over.
@@ -84,7 +84,7 @@ class Estimate:
     def __init__(
         self,
         keys: pd.DataFrame,
-        rows: Callable[[Any], np.ndarray],
+        rows: np.ndarray | Callable[[Any], np.ndarray],
         shape: tuple[int, ...],
         title: str,
         warning: str | None = None,
@@ -95,7 +95,10 @@ class Estimate:
         taken = {name: f"{name}_" for name in keys if name in (*COLUMNS, *_ADDED)}
         self.keys = keys.rename(columns=taken).reset_index(drop=True) if taken else keys
         self.title, self.warning, self.notes, self._inputs = title, warning, tuple(notes), inputs
-        self._rows, self._shape, self._within = rows, shape, [taken.get(n, n) for n in within]
+        self._shape, self._within = shape, [taken.get(name, name) for name in within]
+        if isinstance(rows, np.ndarray):
+            self.values, rows = rows, rows.__getitem__
+        self._rows: Callable[[Any], np.ndarray] = rows
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -218,7 +221,7 @@ class Estimate:
 
     def transformed(self, function: Callable[[np.ndarray], np.ndarray], title: str) -> "Estimate":
         """A function of the quantity, draw by draw."""
-        return self._derived(self.keys, function(self._held()).__getitem__, title)
+        return self._derived(self.keys, function(self._held()), title)
 
     def _derived(self, keys: pd.DataFrame, rows: Any, title: str) -> "Estimate":
         result = Estimate(

@@ -203,7 +203,7 @@ class Fit:
     def estimate(
         self,
         keys: pd.DataFrame,
-        rows: Callable[[Any], np.ndarray],
+        rows: np.ndarray | Callable[[Any], np.ndarray],
         title: str,
         within: Sequence[str] = (),
         unknown: bool = False,

@@ -41,7 +41,10 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     record = None
     if fit.record:
         checked = fit.diagnostics
-        record = {key: getattr(fit.record, key) for key in ("methods", "saturated", "gradients")}
+        record = {
+            key: getattr(fit.record, key)
+            for key in ("methods", "saturated", "gradients", "missed_modes")
+        }
         arrays |= {
             "divergent": fit.record.divergent,
             "mixing": np.array([checked.ess, checked.rhat]),

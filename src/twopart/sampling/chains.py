@@ -10,7 +10,7 @@ from twopart.compiled.kernel import aligned_zeros
 from twopart.compiled.lanes import padded
 from twopart.compiled.threads import map_threads
 from twopart.sampling import nuts
-from twopart.sampling.modes import jump_table
+from twopart.sampling.modes import jump_table, nearest_mode, weighty
 from twopart.sampling.newton import Mode, retune_safely
 from twopart.sampling.target import JOB_SECONDS, Target
 
@@ -68,6 +68,7 @@ class Chains:
         self._root, self._scales = np.eye(target.dense), np.ones(target.dimension - target.dense)
         self._root[: target.core, : target.core] = modes[0].root
         self._step = min(0.7, 1.2 * target.dimension**-0.25)
+        self._unvisited = weighty(modes) & (len(modes) > 1)
         self.steps = 16.0  # gradients an iteration, as last seen
         # Every mode gets a chain, so that R-hat notices if the jumps cannot link them.
         for number, chain in enumerate(self._chains):
@@ -85,6 +86,14 @@ class Chains:
 
     def count(self, what: int) -> int:
         return sum(int(chain.settings[what]) for chain in self._chains)
+
+    def note_visits(self, points: np.ndarray) -> None:
+        if self._unvisited.any():
+            self._unvisited[nearest_mode(self._modes, points)] = False
+
+    @property
+    def missed_modes(self) -> int:
+        return int(self._unvisited.sum())
 
     def _metric(self) -> np.ndarray:
         target, size = self.target, padded(self.target.dense)
@@ -153,7 +162,7 @@ class Chains:
         """Each point less the mean at its own mode: jumps cover the distance between modes."""
         if len(self._modes) == 1:
             return points - points.mean(axis=0)
-        nearest = np.argmin([mode.squared_distance(points) for mode in self._modes], axis=0)
+        nearest = nearest_mode(self._modes, points)
         centred = points.copy()
         for mode in np.unique(nearest):
             centred[nearest == mode] -= points[nearest == mode].mean(axis=0)

@@ -102,12 +102,13 @@ def climb(
     prior: bool = False,
     home: tuple[np.ndarray, np.ndarray, float] | None = None,
 ) -> tuple[np.ndarray, float]:
-    """Where the core coordinates end, and the log density there; with `prior`, the prior's.
+    """Where the climb ends, and the log density there; with `prior`, the prior's.
 
-    `covariance` is a first guess at the inverse curvature, and a coordinate with no variance stays
-    put. `home` is a centre, a precision and a squared distance: within it the climb stops early.
+    `covariance` is a first guess at the inverse curvature of the first coordinates. The others
+    stay put, as does one with no variance.
+    `home` is a centre, a precision and a squared distance: within it the climb stops early.
     """
-    size = target.core
+    size = len(covariance)
     rows = np.zeros((7, target.stride))
     rows[0] = start
     centre, precision, near = home or (start, covariance, -math.inf)

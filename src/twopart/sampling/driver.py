@@ -33,6 +33,7 @@ class Sample:
     divergent: np.ndarray
     saturated: int = 0
     gradients: int = 0
+    missed_modes: int = 0
     mixing: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))  # each output's ESS, R-hat
 
     @classmethod
@@ -66,10 +67,12 @@ def _extend(
     def keep(chain: int, first: int, points: np.ndarray, divergent: np.ndarray) -> None:
         sample.put(chain, start + first, chains.target.report(points))
         sample.divergent[chain, start + first : start + first + len(points)] = divergent
+        chains.note_visits(points)
         advanced(len(points))
 
     chains.run(sample.divergent.shape[1] - start, thinning, keep)
     sample.saturated, sample.gradients = chains.count(nuts.SATURATED), chains.count(nuts.GRADIENTS)
+    sample.missed_modes = chains.missed_modes
 
 
 def _thin(sample: Sample) -> int:

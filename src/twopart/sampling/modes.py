@@ -5,19 +5,23 @@ out first from dispersed points, on the prior's side as well as the data's, and 
 at each mode that the scouts find, and Metropolis jumps share the draws out among the modes.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
 from twopart.compiled.lanes import WIDTH, padded
 from twopart.compiled.threads import map_threads
 from twopart.sampling.climbing import climb
-from twopart.sampling.newton import Mode, feasible_point, find_mode, retune_safely
+from twopart.sampling.newton import CAUTION, Mode, feasible_point, find_mode, refined
 from twopart.sampling.target import Target
 
 MOST_MODES = 8
 _NEGLIGIBLE = 9.0  # a mode whose log mass trails the best by this much is left out
+_WEIGHTY = 4.5  # and one that trails by less has to be visited
+_MOST_FREE = 600  # coordinates of one climb
 _CONFLICT = 2.0  # the fall in the log prior that one coordinate causes at the data's mode
 _SCATTER = 2.0  # of a scout's start, in coordinates whose unit is the data's own spread
 _RANDOM_SCOUTS = 3
@@ -41,24 +45,42 @@ def _possible(target: Target, point: np.ndarray, home: Mode) -> np.ndarray:
     return point
 
 
-def _pinned(target: Target, home: Mode, held: np.ndarray, at: np.ndarray | float) -> np.ndarray:
-    """The best point near home with some coordinates held elsewhere. The rest make room."""
+def _pinned(
+    target: Target, home: Mode, held: np.ndarray, at: np.ndarray | float, effects: bool = False
+) -> np.ndarray:
+    """The best point near home with some core coordinates held elsewhere. The rest make room.
+
+    With `effects`, so do the whitened coordinates, if there are not too many.
+    """
     point = home.point.copy()
     point[: target.core] = np.where(held, at, point[: target.core])
-    return climb(target, _possible(target, point, home), np.diag(1.0 * ~held))[0]
+    free = np.ones(target.dimension if effects and target.dimension <= _MOST_FREE else target.core)
+    free[: target.core] = ~held
+    return climb(target, _possible(target, point, home), np.diag(free))[0]
 
 
-def _priors_side(target: Target, home: Mode) -> np.ndarray:
-    """The prior's mode, or where the data contradict it, the best point that obeys the prior.
+def _contradicted(target: Target, peak: np.ndarray, height: float, home: Mode) -> np.ndarray:
+    """The coordinates whose prior all but rules out the data's own value, or the first mode's."""
+    falls = []
+    for values in (0.0, home.point[: target.core]):
+        one_at_a_time = np.tile(peak, (target.core, 1))
+        np.fill_diagonal(one_at_a_time, values)
+        falls.append(height - target.evaluate(one_at_a_time, prior=True)[0])
+    return np.max(falls, axis=0) > _CONFLICT
 
-    A larger sd, for one, can reconcile the data with an intercept that its prior holds far away.
+
+def _reconciled(target: Target, home: Mode, peak: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
+    """The best points that obey the prior in the `held` coordinates, where the data contradict it.
+
+    A large sd can reconcile the data with an intercept that its prior holds far away. Any one of
+    the model's scales may do that, and each gives a mode of its own.
     """
     core = target.core
-    point, height = climb(target, home.point, np.eye(core), prior=True)
-    one_at_a_time = np.tile(point, (core, 1))
-    np.fill_diagonal(one_at_a_time, home.point[:core])
-    contradicted = height - target.evaluate(one_at_a_time, prior=True)[0] > _CONFLICT
-    return _pinned(target, home, contradicted, point[:core]) if contradicted.any() else point
+    scales, points = np.isin(range(core), target.scales), [_pinned(target, home, held, peak[:core])]
+    for stretched in np.flatnonzero(scales)[:MOST_MODES] if (held & ~scales).any() else ():
+        others = (held | scales) & (np.arange(core) != stretched)
+        points.append(_pinned(target, home, others, np.where(scales, 0, peak[:core]), effects=True))
+    return points
 
 
 def _other_signs(target: Target, home: Mode) -> list[np.ndarray]:
@@ -87,30 +109,70 @@ def _scout(target: Target, home: Mode, starts: list[np.ndarray]) -> list[np.ndar
     return [point for point, height in sorted(ends, key=lambda end: end[1]) if height > floor]
 
 
+def _leads(target: Target, home: Mode, rng: np.random.Generator) -> list[np.ndarray]:
+    """Points that may lie near another mode.
+
+    Whitening tuned to one mode can hide the others from a scout. So where there is reason to
+    expect one, the point goes straight to Newton's method, which retunes as it goes.
+    """
+    peak, height = climb(target, home.point, np.eye(target.core), prior=True)
+    starts = [peak, *(_scattered(target, rng) for _ in range(_RANDOM_SCOUTS))]
+    leads = _scout(target, home, starts) + _other_signs(target, home)
+    held = _contradicted(target, peak, height, home)
+    return leads + _reconciled(target, home, peak, held) if held.any() else leads
+
+
+class _Found(NamedTuple):
+    mode: Mode
+    restore_tuning: Callable[[], None]
+
+
+def _weighed(target: Target, mode: Mode) -> _Found:
+    """For a mode that the whitening is now tuned to."""
+    whitened = target.core < target.dimension <= _MOST_FREE and np.isfinite(mode.log_mass)
+    return _Found(refined(target, mode) if whitened else mode, target.saved_tuning())
+
+
+def _follow(target: Target, lead: np.ndarray) -> Mode:
+    """The mode near the lead, with the whitening tuned to it."""
+    if target.adjustable:
+        target.retune(lead[None], CAUTION)
+    return find_mode(target, np.where(np.arange(target.stride) < target.core, lead, 0.0))
+
+
 def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
-    """The modes that hold mass, the heaviest first."""
+    """The modes that hold mass, the heaviest first. The whitening ends up tuned to that one."""
     home = find_mode(target, feasible_point(target, rng))
-    if not target.core:
-        return [home]
-    starts = [_priors_side(target, home), *(_scattered(target, rng) for _ in range(_RANDOM_SCOUTS))]
-    # The other signs go straight to Newton's method: whitening tuned to this mode hides theirs.
-    leads, modes = _scout(target, home, starts) + _other_signs(target, home), [home]
-    followed: list[Mode] = []  # where leads began, so that their neighbours need no following
-    while leads and len(followed) < 2 * MOST_MODES:
+    leads, back_home = _leads(target, home, rng) if target.core else [], target.saved_tuning()
+    others: list[_Found] = []
+    followed = [home]  # where leads began and ended, so that their neighbours are passed over
+    while leads and len(followed) < 4 * MOST_MODES:
         lead = leads.pop()
-        if any(each.holds(lead) for each in (*modes, *followed)):
+        if any(each.holds(lead) for each in followed):
             continue
-        found = find_mode(target, lead)
-        followed.append(replace(found, point=lead))
-        if np.isfinite(found.log_mass) and not any(each.holds(found.point) for each in modes):
-            modes.append(found)
-            leads += _other_signs(target, found) if len(target.reversible) > 1 else []
-    best, *others = sorted(modes, key=lambda mode: -mode.log_mass)[:MOST_MODES]
-    modes = [best, *(mode for mode in others if mode.log_mass > best.log_mass - _NEGLIGIBLE)]
-    if followed and target.adjustable:  # the last search left the whitening tuned to its own mode
-        points = np.array([mode.point for mode in modes])
-        retune_safely(target, points[:1], points)
-    return modes
+        end, known = _follow(target, lead), [home, *(each.mode for each in others)]
+        if np.isfinite(end.log_mass) and not any(mode.holds(end.point) for mode in known):
+            found = _weighed(target, end)
+            if not any(mode.holds(found.mode.point) for mode in known):
+                others.append(found)
+                leads += _other_signs(target, found.mode) if len(target.reversible) > 1 else []
+        followed += [end, replace(end, point=lead)]
+        back_home()
+    if not others:
+        return [home]
+    ranked = sorted([_weighed(target, home), *others], key=lambda each: -each.mode.log_mass)
+    ranked[0].restore_tuning()
+    best, *rest = (each.mode for each in ranked[:MOST_MODES])
+    return [best, *(mode for mode in rest if mode.log_mass > best.log_mass - _NEGLIGIBLE)]
+
+
+def nearest_mode(modes: list[Mode], points: np.ndarray) -> np.ndarray:
+    return np.argmin([mode.squared_distance(points) for mode in modes], axis=0)
+
+
+def weighty(modes: list[Mode]) -> np.ndarray:
+    """Which of the modes a sample has no excuse for missing."""
+    return np.array([mode.log_mass > modes[0].log_mass - _WEIGHTY for mode in modes])
 
 
 def _axes(target: Target, mode: Mode) -> np.ndarray:

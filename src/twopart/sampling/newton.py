@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from twopart.errors import LimitError, ModelError
+from twopart.sampling.climbing import climb
 from twopart.sampling.target import Target
 
+CAUTION = 0.4  # shortens the steps that whitened effects take while a mode is sought
 _DIFFERENCE = 1e-6
 _LONGEST_STEP = 3.0
 _LENGTHS = np.array([1.0, 0.4, 0.1, 0.01, 1e-4])
@@ -21,6 +23,7 @@ class Mode:
     point: np.ndarray
     height: float  # the log density there
     root: np.ndarray  # of the covariance that the curvature implies
+    log_mass: float  # by Laplace's approximation, up to a constant that all modes share
     converged: bool
 
     @cached_property
@@ -31,11 +34,6 @@ class Mode:
     def precision(self) -> np.ndarray:
         inverse = np.linalg.inv(self.root)
         return inverse.T @ inverse
-
-    @cached_property
-    def log_mass(self) -> float:
-        """Laplace's approximation, up to a constant that all modes share."""
-        return self.height + np.linalg.slogdet(self.root)[1]
 
     def squared_distance(self, points: np.ndarray) -> np.ndarray:
         gaps = (points - self.point)[..., : len(self.root)]
@@ -81,7 +79,8 @@ def feasible_point(target: Target, rng: np.random.Generator) -> np.ndarray:
 
 def retune_safely(target: Target, points: np.ndarray, kept: np.ndarray, caution: float = 0) -> None:
     """Retune at `points`, unless that would leave one of `kept` outside the support."""
-    undo = target.retune(points, caution)
+    undo = target.saved_tuning()
+    target.retune(points, caution)
     if not np.isfinite(target.evaluate(kept)[0]).all():
         undo()
 
@@ -94,7 +93,7 @@ def find_mode(target: Target, point: np.ndarray) -> Mode:
     converged = False
     for attempt in range(rounds):
         if target.adjustable:
-            retune_safely(target, point[None], point[None], caution=0.4)
+            retune_safely(target, point[None], point[None], CAUTION)
         value, gradient, root = _curvature(target, point, core)
         pull = np.nan_to_num(gradient @ root)
         if converged := bool(pull @ pull < enough and attempt >= 2 * target.adjustable):
@@ -108,7 +107,21 @@ def find_mode(target: Target, point: np.ndarray) -> Mode:
             point, value = tries[values.argmax()], values.max()
         elif not target.adjustable:
             break
-    return Mode(point, float(value), root, converged)
+    return Mode(point, float(value), root, value + np.linalg.slogdet(root)[1], converged)
+
+
+def refined(target: Target, mode: Mode) -> Mode:
+    """The mode with the whitened coordinates climbed and measured too, for weighing it with others.
+
+    At 0 they can be far from their best, as when crossed groups share out a large intercept.
+    """
+    core = target.core
+    point, height = climb(target, mode.point, np.eye(target.dimension))
+    root = _curvature(target, point, target.dimension)[2]
+    retune_safely(target, point[None], mode.point[None])
+    point[core:] = 0.0
+    marginal = np.linalg.qr(root[:core].T).R.T
+    return Mode(point, height, marginal, height + np.linalg.slogdet(root)[1], mode.converged)
 
 
 def refuse_rounding(target: Target, mode: Mode) -> None:

@@ -31,11 +31,16 @@ class Target:
     seconds: float  # a gradient's rough cost, worked out and not timed, so that runs repeat
     outputs: tuple[int, int]  # reported values kept in double precision, and then in single
     adjustable: bool = False  # whether `retune` does anything
+    scales: tuple[int, ...] = ()  # core coordinates of sds and dispersions
     reversible: tuple[int, ...] = ()  # core coordinates that may have a mode of either sign
     mirror: np.ndarray | None = None  # signs that may take a point to the mode of the other sign
 
-    def retune(self, points: np.ndarray, caution: float = 0.0) -> Callable[[], None]:
-        """Improve the coordinates near these points. Returns a function that takes that back."""
+    def retune(self, points: np.ndarray, caution: float = 0.0) -> None:
+        """Improve the coordinates near these points."""
+        raise NotImplementedError
+
+    def saved_tuning(self) -> Callable[[], None]:
+        """A function that takes back any retuning from now on."""
         raise NotImplementedError
 
     def report(self, points: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import pandas as pd
 from twopart.errors import DataError, warn
 from twopart.tables.labels import row_label
 
+_NOTHING = ["", "-", "–", "—"]
 _MANY_BLANKS = 0.1  # of the rows, and at least three
 
 
@@ -30,7 +31,7 @@ def zeros_note(name: str, count: float) -> str:
 def with_zeros(name: str, values: pd.Series, cells: pd.Series) -> tuple[pd.Series, list[str]]:
     """Where some cells are empty and others say NA, the writer has told the two apart."""
     missing = values.isna().to_numpy()
-    empty = missing & (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()
+    empty = missing & (cells.isna() | cells.astype(str).str.strip().isin(_NOTHING)).to_numpy()
     zeros = empty if empty.any() else missing
     return values.mask(zeros, 0.0), [zeros_note(name, zeros.sum())] if zeros.any() else []
 

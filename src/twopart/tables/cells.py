@@ -26,10 +26,15 @@ _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _DECORATED = r"^([<>~≤≥$€£]=?\s*-?\d[\d.,]*|-?\d+[.,]\d+\s*[\pL€$£/²]{1,6})$"
 _BOUND = r"^([<>≤≥]|(?i:nd|n\.d\.|bdl|lod|tr?|trace)$)"
 _SPREADSHEET_ERROR = r"^(#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!)|Err:\d+)$"
-_DATE = (
-    r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
-    r"([T ]\d\d?:\d\d.*)?$"
+_DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
+_MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE_FORMS = (
+    rf"\d{{4}}[-/.]{_MONTH}[-/.]{_DAY}",
+    rf"({_DAY}[-/.]{_MONTH}|{_MONTH}[-/.]{_DAY})[-/.]\d{{4}}",
+    rf"({_DAY}/{_MONTH}|{_MONTH}/{_DAY})/\d\d",
+    rf"({_DAY}[- ]?{_MONTH_NAME}[- ]?|{_MONTH_NAME} {_DAY},? )(\d\d)?\d\d",
 )
+_DATE = rf"^({'|'.join(_DATE_FORMS)})([T ]\d\d?:\d\d.*)?$"
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -177,7 +182,7 @@ class TextColumn:
         whole = (values == np.floor(values)) & (np.abs(values) < 2**53)
         return values.astype(np.int64) if whole.all() else values
 
-    def labels(self) -> np.ndarray:
+    def labels(self, case_is_meant: bool = False) -> np.ndarray:
         """Labels that are all numbers come back as numbers, and NA among them is missing."""
         encoded = pc.dictionary_encode(self._text)
         distinct, codes = encoded.dictionary, _mask(encoded.indices)
@@ -198,7 +203,7 @@ class TextColumn:
             if not exact and any(isinstance(cell, float) and cell == cell for cell in self.cells):
                 self._refuse((np.abs(values) >= limits.COUNT)[codes], LOST_DIGITS)
         # Among very many labels, such as generated ids, case is taken to be meant.
-        if len(names) <= limits.FACTOR_LEVELS:
+        if len(names) <= limits.FACTOR_LEVELS and not case_is_meant:
             self._refuse_near_twins(np.where(missing, "", names).tolist(), codes)
         return np.where(missing, None, names)[codes]  # type: ignore[call-overload]
 

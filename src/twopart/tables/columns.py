@@ -22,16 +22,26 @@ def _whole_with_gaps(values: pd.Series, role: str | None) -> np.ndarray:
     return values.astype(object).where(values.notna(), None).to_numpy() if ids else floats
 
 
+def _tidy_categories(values: pd.Series) -> pd.Categorical | None:
+    """Categories of text lose their outer spaces and their missing marks, and keep their order."""
+    given = values.cat.categories
+    if given.inferred_type != "string":
+        return None
+    names = given.to_series()
+    missing = pd.isna(TextColumn(str(values.name), names).labels(case_is_meant=True))
+    places, tidy = pd.factorize(names.str.strip().mask(missing))
+    if tidy.equals(given):
+        return None
+    return pd.Categorical.from_codes(np.append(places, -1)[values.cat.codes], tidy)
+
+
 def _plain(values: pd.Series, role: str | None) -> pd.Series | np.ndarray | None:
     """The column without pandas' or Arrow's special storage, or None if it has none."""
     kind = values.dtype
     if isinstance(kind, pd.SparseDtype):
         return values.sparse.to_dense()
     if isinstance(kind, pd.CategoricalDtype):
-        if role == "number":
-            return values.astype(object)
-        blank = [each for each in kind.categories if isinstance(each, str) and not each.strip()]
-        return values.cat.remove_categories(blank) if blank else None
+        return values.astype(object) if role == "number" else _tidy_categories(values)
     if isinstance(kind, np.dtype | pd.StringDtype):
         return None
     if isinstance(kind, pd.ArrowDtype) and not pa.types.is_integer(kind.pyarrow_dtype):

@@ -102,13 +102,11 @@ def _swallows_rows(lines: list[str], delimiter: str, width: int) -> bool:
     """Whether the lines of one record are really rows, which a stray quote has run together."""
     with suppress(csv.Error):
         first, second = (line.split(delimiter) for line in lines[:2])
-        alike = [
-            bool(_NUMBER.fullmatch(b))
-            for a, b in zip(first, second, strict=False)
-            if _NUMBER.fullmatch(a)
-        ]
+        under_numbers = [b for a, b in zip(first, second, strict=False) if _NUMBER.fullmatch(a)]
+        given = [cell for cell in under_numbers if cell.strip() not in ("", "NA")]
         next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-        return len(first) >= width == len(second) and any(alike)
+        alike = bool(given) and all(map(_NUMBER.fullmatch, given))
+        return len(first) >= width == len(second) and alike
     return True
 
 
@@ -167,15 +165,14 @@ def _irregular_rows(
     return grid_cells(rows, lines, wanted.places_and_captions(header))
 
 
-def _without_bare_na(cells: pd.DataFrame, text: str) -> pd.DataFrame:
-    """R quotes every label, and writes a missing one as NA with no quotes."""
-    if '"' not in text or "NA" not in text or '"NA"' in text:
-        return cells
-    for name, column in cells.items():
-        bare = column == "NA"
-        if bare.any() and all(f'"{each}"' in text for each in column[~bare].unique()[:5]):
-            cells[name] = column.mask(bare, "#N/A")
-    return cells
+def _with_bare_na_missing(text: str, delimiter: str, header: list[str]) -> str:
+    """R quotes every heading and label, and writes a missing label as NA with no quotes."""
+    quoted_header = delimiter.join(f'"{name}"' for name in header)
+    before, found, rows = text.partition(quoted_header)
+    if not found or '"' not in rows[:10_000] or "NA" not in rows:
+        return text
+    edge = rf"[^{re.escape(delimiter)}\r\n]"
+    return before + found + re.sub(rf"NA(?<!{edge}NA)(?!{edge})", "#N/A", rows)
 
 
 def read_text(
@@ -191,6 +188,7 @@ def read_text(
     unmatched = wanted.columns is None or found.named < len(wanted.columns)
     if guess and unmatched and UNREADABLE in "".join(header):
         raise _unreadable(name, skipped, guess)
+    text = _with_bare_na_missing(text, delimiter, header)
     places, cells = wanted.places_and_captions(header), None
     if len(text) > FAST_CHARACTERS:
         cells = _regular_rows(text, delimiter, skipped, len(header), places)
@@ -199,4 +197,4 @@ def read_text(
     for column in wanted.places(header) if guess else ():
         if (garbled := cells[column].str.contains(UNREADABLE)).any():
             raise _unreadable(name, garbled.idxmax(), str(guess))
-    return _without_bare_na(cells, text), delimiter
+    return cells, delimiter

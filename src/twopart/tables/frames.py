@@ -80,6 +80,17 @@ def _from_other_frame(source: Any, wanted: Wanted) -> pd.DataFrame:
     return in_memory(frame).set_axis(list(places), axis=1)
 
 
+def only_scalars(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the caption columns that hold lists or the like. A wanted one is refused."""
+    for name, kind in frame.dtypes.items():
+        firsts = frame[name].iloc[:20] if kind.kind in "Oc" else ()
+        if any(isinstance(cell, complex) or pd.api.types.is_list_like(cell) for cell in firsts):
+            if isinstance(name, str):
+                raise DataError(f"Column {name!r} must hold one real number or label in each row.")
+            frame = frame.drop(columns=name)
+    return frame
+
+
 def read_frame(source: Any, wanted: Wanted) -> pd.DataFrame:
     if isinstance(source, Mapping | list):
         try:
@@ -111,6 +122,10 @@ def read_parquet(path: Path, wanted: Wanted) -> pd.DataFrame:
     files = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
     if not files.files:
         raise DataError(f"{path} is a folder with no Parquet file in it. Name a file.")
+    if path.is_dir():  # a column may be whole numbers in one file and fractions in the next
+        schemas = [files.schema, *(each.physical_schema for each in files.get_fragments())]
+        shared = pa.unify_schemas(schemas, promote_options="permissive")
+        files = pyarrow.dataset.dataset(path, shared, format="parquet", partitioning="hive")
     names = files.schema.names
     places = wanted.places(names)
     _refuse_size(files.count_rows(), len(places))

@@ -10,7 +10,7 @@ from twopart.errors import DataError
 from twopart.tables.labels import column_key, find_columns
 
 HEADER_ROWS = 200
-_CAPTION_COLUMNS = 3
+_CAPTION_COLUMNS = 6
 
 Grid = Sequence[Sequence[Any]]
 
@@ -75,7 +75,7 @@ def grid_cells(rows: Grid, lines: Sequence[int], places: dict[str | int, int]) -
     """The cells at these places, indexed by line, without the rows that are wholly empty."""
     kept = [k for k, row in enumerate(rows) if any(str(cell).strip() for cell in row)]
     if kept and len(places) == 1:  # in a table of one column, an empty row is a blank cell
-        kept = list(range(kept[0], kept[-1] + 1))
+        kept = list(range(1 + max(k for k, row in enumerate(rows) if row)))
     columns = {
         name: [rows[k][at] if at < len(rows[k]) else "" for k in kept]
         for name, at in places.items()

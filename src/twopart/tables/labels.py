@@ -10,6 +10,8 @@ import pandas as pd
 
 from twopart.errors import DataError, ModelError, choices
 
+MIDNIGHT = " 00:00:00"  # a date is written with it or without, depending on its neighbours
+
 
 def label(value: Any) -> str:
     """A category's text. 2, 2.0 and "2" are one category, however a file stored it."""
@@ -20,9 +22,8 @@ def label(value: Any) -> str:
 
 def folded(name: object) -> str:
     """What is left of a name when case and spacing do not count."""
-    return " ".join(
-        unicodedata.normalize("NFKC", label(name)).replace("\ufeff", "").split()
-    ).casefold()
+    plain = unicodedata.normalize("NFKC", label(name)).replace("\ufeff", "")
+    return " ".join(plain.split()).casefold().removesuffix(MIDNIGHT)
 
 
 def column_key(name: object) -> str:

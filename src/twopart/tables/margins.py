@@ -1,31 +1,41 @@
-"""Rows that are not data: a row of units under the header, and rows of totals or means."""
+"""Rows that are not data: a row of units under the header, and rows of totals or means.
+
+A word alone seldom tells, since a treatment may be called Total, N or Average. So a row also needs
+evidence: numbers that add up, a word where numbers belong, or a missing label.
+"""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from twopart.tables.labels import label, row_label
+from twopart.errors import listed
+from twopart.tables.labels import row_label
 
 _TOTAL = (
-    r"(sub-? ?)?totals?|sums?|means?|averages?|avg|overall|gesamt\w*|summe|mittelwert|moyenne|"
-    r"somme|totale|totaal|suma|media|média|promedio"
+    r"(sub-? ?)?totals?|sums?|means?|averages?|avg|overall|all|gesamt\w*|summe|mittelwert|"
+    r"moyenne|somme|totale|totaal|suma|media|média|promedio"
 )
-_CAPTION = re.compile(rf"(?i)\s*(.{{0,40}}\s)?({_TOTAL})\b.{{0,20}}")
-_PLAIN_CAPTION = re.compile(rf"(?i)\s*((grand|overall|trial)\s)?({_TOTAL})(\s*\(.*\))?[\s:.]*")
-# These could as well be labels, such as N for nitrogen, so they need more evidence.
-_STATISTIC = re.compile(
-    r"(?i)\s*(s\.?[de]\.?[dm]?|st\.? ?dev|std|median|min(imum)?|max(imum)?|n|count|cv|lsd)\b.{0,8}"
+_MENTIONS_TOTAL = re.compile(rf"(?i)\s*(.{{0,40}}\s)?({_TOTAL})\b.{{0,20}}")
+_ONLY_TOTAL = re.compile(rf"(?i)\s*((grand|overall|trial)\s)?({_TOTAL})(\s*\(.*\))?[\s:.]*")
+# As the last row, and beside labels that repeat, these need no more evidence.
+_UNMISTAKABLE = re.compile(
+    r"(?i)\s*((grand|overall|trial)\s)?(totals?|means?|sum|standard (error|deviation)|variance|"
+    r"st\.? ?dev|lsd|cv|s\.?e\.?[dm]\.?|p[- ]value)(\s*\(.*\)|\s*[\d.]*\s*%?)[\s:]*"
 )
+_STATISTIC = re.compile(r"(?i)\s*(s\.?[de]\.?|std|median|min(imum)?|max(imum)?|n|count)[\s:]*")
 _UNIT = re.compile(
-    r"(?i)\s*([(\[].*[)\]]|.*([%²³°€$£]|\w/\w| per |m-?2).*|[mkµμc]?[gml]|ha|t|lbs?|oz|ppm|ppb|"
-    r"h|hours?|min|s|days?|years?|count|number|no\.?|usd|eur|dollars|score|units?)\s*"
+    r"(?i)\s*([(\[].*[)\]]|.*([%²³°€$£]|\w/\w| per |[a-z]-?[123]\b).*|[mkµμc]?[gml]|ha|t|lbs?|oz|"
+    r"pp[mb]|h|min|s|no\.?|usd|eur|percent|((kilo)?gram|hour|day|year|count|number|dollar|score|"
+    r"unit|plant)s?)\s*"
 )
 _NUMBER = re.compile(r"\s*[<>≤≥~]?[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
 _NO_VALUE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "<na>"}
 _LAST_ROWS = 15
-_SAMPLE = 50
+_FIRST_ROWS = 50
+_ROUNDING = 5e-3
 
 
 def _is_number(cell: object) -> bool:
@@ -37,26 +47,26 @@ def _is_blank(cell: object) -> bool:
 
 
 def _holds_numbers(cells: pd.Series) -> bool:
-    given = [cell for cell in cells.iloc[:_SAMPLE] if not _is_blank(cell)]
+    given = [cell for cell in cells.iloc[:_FIRST_ROWS] if not _is_blank(cell)]
     return 2 * sum(map(_is_number, given)) > len(given)
 
 
-def _has_unit_row(frame: pd.DataFrame, texts: list[Hashable]) -> bool:
-    """The first row has units above numbers, no number, and none of the labels below it."""
-    if len(frame) < 2:
-        return False
-    units = 0
-    for name, cell in zip(frame, frame.iloc[0], strict=True) if texts else ():
-        if _is_blank(cell):
-            continue
+def _is_filled(cells: pd.Series) -> bool:
+    return not any(map(_is_blank, cells.iloc[: min(_FIRST_ROWS, len(cells) // 2)]))
+
+
+def _has_unit_row(frame: pd.DataFrame) -> bool:
+    """The first row has words above numbers, no number, and none of the labels below it."""
+    words, blank_label = [], False
+    for name, cell in zip(frame, frame.iloc[0], strict=True):
         below = frame[name].iloc[1:]
-        if _is_number(cell) or (below == cell).any():
+        if _is_blank(cell):
+            blank_label |= not _is_blank(below.iloc[0])
+        elif _is_number(cell) or (below == cell).any():
             return False
-        if _holds_numbers(below):
-            if not _UNIT.fullmatch(str(cell)) and isinstance(name, str):
-                return False
-            units += isinstance(name, str)
-    return units > 0
+        elif _holds_numbers(below) and isinstance(name, str):
+            words.append(str(cell))
+    return bool(words) and (blank_label or all(map(_UNIT.fullmatch, words)))
 
 
 def _rough_numbers(cells: pd.Series) -> np.ndarray:
@@ -65,81 +75,124 @@ def _rough_numbers(cells: pd.Series) -> np.ndarray:
     return cells.to_numpy(float, na_value=np.nan)
 
 
-def _sums_up(columns: list[np.ndarray], row: int, marked: np.ndarray) -> bool:
-    """Whether a number in the row is the sum or the mean of those above, or of their last run."""
-    earlier = np.flatnonzero(marked[:row])
-    for start in {0, int(earlier[-1]) + 1 if len(earlier) else 0}:
-        for values in columns:
-            above = values[start:row][~marked[start:row]]
-            above = above[np.isfinite(above)]
-            varied = len(above) > 1 and np.ptp(above) > 0
-            if varied and np.isclose(values[row], [above.sum(), above.mean()], 5e-3, 0).any():
-                return True
-    return False
+class _Captions:
+    """One column of a frame, searched for the captions of rows that summarise the others."""
 
+    def __init__(self, frame: pd.DataFrame, cells: pd.Series, trusted: bool) -> None:
+        """An unused column may hold remarks, so its words are not `trusted` by themselves."""
+        self._frame, self._cells, self._trusted = frame, cells, trusted
+        self._codes, found = pd.factorize(cells)
+        self._words = [each if isinstance(each, str) else "" for each in (*found, "")]
+        mentions = np.array([bool(_MENTIONS_TOTAL.fullmatch(word)) for word in self._words])
+        self._marked = mentions[self._codes]
 
-def _lacks_a_label(frame: pd.DataFrame, row: int) -> bool:
-    """Whether the row is blank in a column that the first rows all fill."""
-    top = frame.iloc[: min(row, _SAMPLE)]
-    return any(
-        _is_blank(frame[name].iloc[row]) and not any(map(_is_blank, top[name])) for name in frame
-    )
+    def word(self, row: int) -> str:
+        return self._words[self._codes[row]]
 
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """How often each row's caption occurs."""
+        return np.bincount(self._codes + 1)[self._codes + 1]
 
-def _summary_rows(frame: pd.DataFrame, cells: pd.Series) -> dict[int, str]:
-    """The rows whose caption in this column marks them as summaries, with their captions."""
-    codes, found = pd.factorize(cells)
-    words = {k: each for k, each in enumerate(found) if isinstance(each, str)}
-    totals = [k for k, word in words.items() if _CAPTION.fullmatch(word)]
-    last = [k for k in codes[-_LAST_ROWS:] if k in words and _STATISTIC.fullmatch(words[k])]
-    if not totals and not last:
-        return {}
-    marked, counts = np.isin(codes, [*totals, *last]), np.bincount(codes + 1)[1:]
-    columns = [_rough_numbers(frame[name]) for name in frame if isinstance(name, str)]
-    # Footnotes may follow the totals, but data may not.
-    data = np.flatnonzero(np.isfinite(columns).any(axis=0) & ~marked)
-    end = data[-1] if len(data) else len(frame)
-    others = np.delete(counts, [*totals, *last])
-    out_of_place = _holds_numbers(cells) or 2 * (others > 1).sum() > len(others)
-    summaries: dict[int, str] = {}
-    for code in dict.fromkeys([*totals, *last]):
-        rows = np.flatnonzero(codes == code).tolist()
-        if len(rows) == 1 and rows[0] > end:
-            plain = out_of_place and _PLAIN_CAPTION.fullmatch(words[code])
-            among_totals = code in last and any(row > end for row in summaries)
-            if plain or among_totals or _holds_numbers(cells) or _lacks_a_label(frame, rows[0]):
-                summaries[rows[0]] = words[code]
-                continue
-        if code in totals and all(_sums_up(columns, row, marked) for row in rows):
-            summaries |= dict.fromkeys(rows, words[code])
-    return summaries
+    @cached_property
+    def _numbers(self) -> list[np.ndarray]:
+        return [_rough_numbers(self._frame[name]) for name in self._frame if isinstance(name, str)]
+
+    def _candidates(self, row: int) -> Iterator[np.ndarray]:
+        """The sets of rows that this one might summarise."""
+        places, earlier = np.arange(len(self._frame)), np.flatnonzero(self._marked[:row])
+        yield places >= 0
+        yield (places < row) & (places > earlier.max(initial=-1))
+        for _, cells in self._frame.items():
+            yield (cells == cells.iloc[row]).to_numpy(bool, na_value=False)
+        named = [k for k, word in enumerate(self._words) if word and word in self.word(row).split()]
+        yield np.isin(self._codes, named)
+
+    def _adds_up(self, row: int) -> bool:
+        for rows in self._candidates(row):
+            for values in self._numbers:
+                own = values[rows & ~self._marked & np.isfinite(values)]
+                varied = len(own) > 1 and np.ptp(own) > 0
+                if varied and np.isclose(values[row], [own.sum(), own.mean()], _ROUNDING, 0).any():
+                    return True
+        return False
+
+    def _lacks_a_label(self, row: int) -> bool:
+        """Whether it is blank in a wanted column that the first rows all fill."""
+        wanted = (cells for name, cells in self._frame.items() if isinstance(name, str))
+        return any(_is_blank(cells.iloc[row]) and _is_filled(cells) for cells in wanted)
+
+    def _opens_a_footer(self, row: int) -> bool:
+        word = self.word(row)
+        known = self._marked[row] or _UNMISTAKABLE.fullmatch(word) or _STATISTIC.fullmatch(word)
+        if not known or self._counts[row] > 1:
+            return False
+        if _holds_numbers(self._cells) or (self._marked[row] and self._lacks_a_label(row)):
+            return True
+        labels_repeat = 2 * (self._counts[:row] > 1).sum() > row
+        if self._trusted and labels_repeat and _UNMISTAKABLE.fullmatch(word):
+            return True
+        return bool(_ONLY_TOTAL.fullmatch(word)) and self._adds_up(row)
+
+    def _footer(self) -> range:
+        """From a closing total to the end, with whatever statistics and footnotes follow it."""
+        count = len(self._frame)
+        for row in range(max(count - _LAST_ROWS, 1), count):
+            after = range(row + 1, count)
+            if self._opens_a_footer(row) and all(self._is_footnote(each) for each in after):
+                return range(row, count)
+        return range(0)
+
+    def _is_footnote(self, row: int) -> bool:
+        word = self.word(row)
+        new = self._counts[row] == 1 and not _is_number(word) and not _is_blank(word)
+        return new or self._marked[row] or not np.isfinite([v[row] for v in self._numbers]).any()
+
+    def _subtotals(self, marked: list[int]) -> list[int]:
+        """All the rows that mention a total, if every one adds up, which chance would not do."""
+        lone = len(marked) == 1 and not (
+            self._trusted and _ONLY_TOTAL.fullmatch(self.word(marked[0]))
+        )
+        # With very many, a few at each end speak for the rest.
+        tested = (
+            marked
+            if len(marked) <= 2 * _FIRST_ROWS
+            else marked[:_FIRST_ROWS] + marked[-_FIRST_ROWS:]
+        )
+        varied = (row for row in tested if any(values[row] for values in self._numbers))
+        evidence = [self._adds_up(row) for row in varied] if tested and not lone else []
+        return marked if evidence and all(evidence) else []
+
+    def summaries(self) -> list[int]:
+        footer = self._footer()
+        marked = [row for row in np.flatnonzero(self._marked).tolist() if row not in footer]
+        return [*self._subtotals(marked), *footer]
 
 
 def without_margins(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The data rows and columns, and notes on the rows left out.
 
-    Columns that are named by a position were read only for their captions.
+    Columns that are named by a position were read only for their captions. A pandas categorical is
+    taken as it is.
     """
-    texts = [name for name, kind in frame.dtypes.items() if kind.kind not in "biufmM"]
-    notes = []
-    if _has_unit_row(frame, texts):
+    kinds, notes = frame.dtypes.items(), []
+    texts = [name for name, kind in kinds if kind.kind in "OU" and kind != "category"]
+    if texts and len(frame) > 1 and _has_unit_row(frame):
         notes.append(f"{row_label(frame, 0).capitalize()} holds units, and was left out.")
         frame = frame.iloc[1:]
-    captions = [frame[name] for name in texts]
+    # Remarks are mostly blank, and the labels of plots are not.
+    columns = [(frame[n], isinstance(n, str) or _is_filled(frame[n])) for n in texts]
     if frame.index.dtype.kind == "O" and frame.index.nlevels == 1:
-        captions.append(frame.index.to_series())
+        columns.append((frame.index.to_series(), True))
     summaries: dict[int, str] = {}
-    for cells in captions:
-        # In a column of numbers, only the last rows are worth a search.
+    for cells, trusted in columns:
+        # A column of numbers is only worth a search if it ends in something else.
         if not (_holds_numbers(cells) and all(map(_is_number, cells.iloc[-_LAST_ROWS:]))):
-            summaries |= _summary_rows(frame, cells)
+            captions = _Captions(frame, cells, trusted)
+            summaries |= {row: captions.word(row).strip() for row in captions.summaries()}
     if summaries:
-        rows = sorted(summaries)
-        listed = ", ".join(
-            f"{row_label(frame, k)} ({label(summaries[k]).strip()})" for k in rows[:5]
-        )
-        more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-        notes.append(f"Left out as summaries of the other rows: {listed}{more}.")
-        frame = frame.iloc[np.delete(np.arange(len(frame)), rows)]
+        named = [f"{row_label(frame, row)} ({summaries[row]})" for row in sorted(summaries)]
+        notes.append(f"Left out as summaries of the other rows: {listed(named, 6)}.")
+        frame = frame.iloc[np.delete(np.arange(len(frame)), list(summaries))]
     own = [name for name in frame if isinstance(name, str)]
     return (frame if len(own) == frame.shape[1] else frame[own].set_axis(own, axis=1)), notes

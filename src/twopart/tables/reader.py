@@ -20,6 +20,7 @@ from twopart.tables.columns import typed
 from twopart.tables.delimited import read_text
 from twopart.tables.frames import (
     STATISTICS_READERS,
+    only_scalars,
     read_frame,
     read_parquet,
     read_statistics_file,
@@ -30,6 +31,7 @@ from twopart.tables.margins import without_margins
 from twopart.tables.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_BINARY_STARTS = b"\x1f\x8b", b"PK\x03\x04", b"PAR1\x15"
 _DAMAGE = ValueError, KeyError, csv.Error, pa.ArrowException, zipfile.BadZipFile, ParseError
 _origins: dict[int, tuple[Path, ...]] = {}  # of the frames from `read_table` that still exist
 
@@ -94,6 +96,11 @@ class Source:
             raw = self.data if piped else self.data.read_bytes()
             if kind in _WORKBOOKS:
                 return read_workbook(name, raw, wanted, self.sheet), None
+            if raw.startswith(_BINARY_STARTS):
+                raise DataError(
+                    f"{name} is not text. Unpack it if it is compressed, or give it as a file "
+                    "whose name ends in .xlsx, .ods or .parquet."
+                )
             return read_text(name, raw, wanted, self.encoding)
         except TwopartError:
             raise
@@ -124,7 +131,7 @@ class Source:
         roles = dict(roles or {})
         wanted = Wanted(None if columns is None else list(dict.fromkeys(columns)), list(optional))
         cells, delimiter = self._cells(wanted, [n for n in roles if roles[n] == "number"])
-        kept, notes = without_margins(cells)
+        kept, notes = without_margins(only_scalars(cells))
         if not margins:
             kept, notes = cells[list(kept)], []
         frame = typed(kept, roles, delimiter != ";", refuse_dates=columns is not None)
@@ -141,7 +148,7 @@ class Source:
 
 def _located(path: Path) -> Path | bytes:
     if str(path) == "-":
-        return sys.stdin.buffer.read()
+        return sys.stdin.buffer.read() if sys.stdin else b""
     path = path.expanduser().absolute()
     return path.read_bytes() if path.is_fifo() else path
 

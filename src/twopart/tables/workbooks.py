@@ -35,7 +35,7 @@ def _sheet(book: Any, name: str, columns: list[str] | None) -> _Sheet:
         merges = sheet.merged_cell_ranges
     except MergedCellsNotSupported:
         merges = []
-    downward = [(top, bottom, left) for (top, left), (bottom, right) in merges if left == right]
+    downward = [(top, bottom, left) for (top, left), (bottom, _) in merges if top < bottom]
     # A cell merged down a column, as a block's label often is, belongs to each of its rows.
     for top, bottom, column in downward:
         for row in rows[top + 1 : bottom + 1]:

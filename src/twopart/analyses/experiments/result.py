@@ -65,9 +65,7 @@ class Experiment(Reported):
 
     def _estimate(self, values: np.ndarray, title: str, fit: Fit | None = None) -> Estimate:
         keys = pd.DataFrame({self.setup.treatment: self.setup.arms[-len(values) :]})
-        return (fit or self.fit).estimate(
-            keys, values.__getitem__, title.format(self.setup.outcome)
-        )
+        return (fit or self.fit).estimate(keys, values, title.format(self.setup.outcome))
 
     @cached_property
     def means(self) -> Estimate:
@@ -120,9 +118,7 @@ class Experiment(Reported):
         )
         values = (means[:, 1:] - means[:, :1]).reshape(len(keys), -1)
         within = [str(self.setup.by)]
-        return self.fit.estimate(
-            keys.to_frame(index=False), values.__getitem__, self.ate.title, within
-        )
+        return self.fit.estimate(keys.to_frame(index=False), values, self.ate.title, within)
 
     @cached_property
     def arms(self) -> pd.DataFrame:
