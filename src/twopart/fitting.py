@@ -35,6 +35,7 @@ class Problem:
     plan: PriorPlan
 
     @classmethod
+    @serial_algebra()
     def from_data(cls, model: "Model", data: Any, outcome: bool = True) -> "Problem":
         source = model.source_for(data)
         model = model.written_out(source)

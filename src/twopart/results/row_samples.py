@@ -1,6 +1,7 @@
 """A few thousand weighted rows that stand in for many, where a report needs averages quickly."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from twopart.results.fit import Fit
 from twopart.results.quantities import Quantity, resolve
 
 _PILOT_DRAWS = 8
+_POINT_DRAWS = 101
 
 
 def _chances(sizes: np.ndarray, count: int) -> np.ndarray:
@@ -44,6 +46,10 @@ class SampledAverages:
         self._fit, self._few = fit, stand_ins(fit, most)
         self._many = stand_ins(fit, most_at_one_draw or fit.n_rows)
 
+    @cached_property
+    def _point(self) -> Fit:
+        return self._fit.thinned(_POINT_DRAWS).at_median()
+
     def estimate(self, quantity: str | Quantity, ask: Callable[[Averager], Estimate]) -> Estimate:
         """`ask` has to give something that is linear in the rows: an average or a difference."""
 
@@ -54,6 +60,5 @@ class SampledAverages:
         rough = answer(self._fit, self._few)
         if self._few[0] is self._fit.data:
             return rough
-        point = self._fit.at_median()
-        gap = answer(point, self._many).values - answer(point, self._few).values
+        gap = answer(self._point, self._many).values - answer(self._point, self._few).values
         return rough.transformed(lambda values: values + gap, rough.title)

@@ -16,6 +16,7 @@ from twopart.sampling.target import Target
 _PILOT = 256
 _BURN_IN = 10
 _LEAST_EFFICIENCY = 0.5  # the share of proposals that their weights make effective
+_PILOT_EFFICIENCY = 0.4  # lower, since so few proposals measure it roughly
 _LARGEST_K = 0.7
 _HARMLESS_WEIGHT = 6.0  # times the mean: however its tail looks, a chain soon leaves such a point
 _PROBE_DISTANCE = 4.0  # in sds: about as far as the furthest proposal goes in any one direction
@@ -38,12 +39,17 @@ def pareto_k(weights: np.ndarray) -> float:
         return float(np.log1p(-(rates @ shares / shares.sum()) * excess).mean())
 
 
-def _suits(log_weights: np.ndarray) -> bool:
+def _efficiency(log_weights: np.ndarray) -> float:
     if not np.isfinite(log_weights.max()):
+        return 0.0
+    weights = np.exp(log_weights - log_weights.max())
+    return weights.mean() ** 2 / np.mean(weights**2)
+
+
+def _suits(log_weights: np.ndarray) -> bool:
+    if _efficiency(log_weights) < _LEAST_EFFICIENCY:
         return False
     weights = np.exp(log_weights - log_weights.max())
-    if weights.mean() ** 2 < _LEAST_EFFICIENCY * np.mean(weights**2):
-        return False
     return weights.mean() * _HARMLESS_WEIGHT > 1 or pareto_k(weights) < _LARGEST_K
 
 
@@ -109,20 +115,20 @@ def sample_independently(
     advanced: Callable[[int], None],
 ) -> np.ndarray | None:
     """Points (chain, draw, coordinate), or None if the proposal does not fit the density."""
-    # A row of the root is the way that all coordinates go, on average, when one is far out.
-    if not _thin_tails(target, mode, np.concatenate([mode.root, -mode.root])):
-        return None
     proposal = _Proposal(target, mode, rng)
     proposal.recentre()
     count = max(chains * (draws + _BURN_IN), 2 * _PILOT)
     points, log_proposal = proposal.draw(count)
     log_weights = np.empty(count)
+    # A row of the root is the way that all coordinates go, on average, when one is far out.
+    axes = np.concatenate([mode.root, -mode.root])
     size = max(_PILOT, int(0.5 / target.seconds))
     for first in (0, *range(_PILOT, count, size)):
         some = slice(first, first + size if first else _PILOT)
         log_weights[some] = target.evaluate(points[some])[0] - log_proposal[some]
         advanced(len(log_weights[some]))
-        if not first and not _suits(log_weights[some]):
+        hopeless = not first and _efficiency(log_weights[some]) < _PILOT_EFFICIENCY
+        if hopeless or not (first or _thin_tails(target, mode, axes)):
             return None
     heaviest = points[np.argsort(log_weights)[-_SUSPECTS:]] - mode.point
     suspects = np.linalg.solve(mode.root, heaviest.T[: target.dimension]).T

@@ -22,7 +22,7 @@ MOST_MODES = 8
 _NEGLIGIBLE = 9.0  # a mode whose log mass trails the best by this much is left out
 _WEIGHTY = 4.5  # and one that trails by less has to be visited
 _MOST_FREE = 600  # coordinates of one climb
-_CONFLICT = 2.0  # the fall in the log prior that one coordinate causes at the data's mode
+_CONFLICT = 4.5  # the fall in the log prior that one coordinate causes: three sds of a normal one
 _SCATTER = 2.0  # of a scout's start, in coordinates whose unit is the data's own spread
 _RANDOM_SCOUTS = 3
 _CLEAR_SIGN = 0.1  # a coordinate nearer to 0 may sit on the saddle between two modes
@@ -61,12 +61,14 @@ def _pinned(
 
 def _contradicted(target: Target, peak: np.ndarray, height: float, home: Mode) -> np.ndarray:
     """The coordinates whose prior all but rules out the data's own value, or the first mode's."""
-    falls = []
-    for values in (0.0, home.point[: target.core]):
-        one_at_a_time = np.tile(peak, (target.core, 1))
-        np.fill_diagonal(one_at_a_time, values)
-        falls.append(height - target.evaluate(one_at_a_time, prior=True)[0])
-    return np.max(falls, axis=0) > _CONFLICT
+    core, held = target.core, np.zeros(target.core, dtype=bool)
+    for point in (np.zeros(target.stride), home.point):
+        one_at_a_time = np.tile(peak, (core, 1))
+        np.fill_diagonal(one_at_a_time, point[:core])
+        falls = height - target.evaluate(np.vstack([point, one_at_a_time]), prior=True)[0]
+        # The prior ties some coordinates together, so the point as a whole has to be unlikely too.
+        held |= (falls[1:] > _CONFLICT) & (falls[0] > _CONFLICT)
+    return held
 
 
 def _reconciled(target: Target, home: Mode, peak: np.ndarray, held: np.ndarray) -> list[np.ndarray]:
