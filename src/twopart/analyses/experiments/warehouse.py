@@ -205,19 +205,15 @@ def summarise_lazily(
     import narwhals as nw
 
     frame, columns = _prepared(nw, frame, outcome, labels, covariates, weights)
-    y = nw.col("y")
-    flags = frame.select(
-        blank=y.is_null().cast(nw.Int64), zero=(y.fill_null(1) == 0).cast(nw.Int64)
-    )
-    counts = flags.select(nw.len().alias("n"), nw.col("blank").sum(), nw.col("zero").sum())
-    total, blank, zeros = in_memory(counts).astype(float).fillna(0).iloc[0]
-    notes = [zeros_note(outcome, blank)] if blank and blanks == "zero" else []
-    if blanks is None and not zeros:
-        ask_about_blanks(outcome, blank, total)
-    frame = (frame.with_columns(y.fill_null(0)) if blanks == "zero" else frame).drop_nulls()
+    whole, total, notes = frame, _count(nw, frame), []
+    if blanks == "zero" and (blank := _count(nw, frame.filter(nw.col("y").is_null()))):
+        frame, notes = frame.with_columns(nw.col("y").fill_null(0)), [zeros_note(outcome, blank)]
+    frame = frame.drop_nulls()
     roles = dict.fromkeys(covariates, "either") | dict.fromkeys(labels, "label")
     while True:
         overview = _overview(nw, frame, columns.numbers)
+        if blanks is None and overview["kept"] < total and not overview["zero"] > 0:
+            ask_about_blanks(outcome, _count(nw, whole.filter(nw.col("y").is_null())), total)
         if not overview["kept"]:
             raise DataError("The table has no complete rows.")
         _refuse_wild_numbers(overview, columns)
