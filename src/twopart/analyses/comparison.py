@@ -19,7 +19,7 @@ from twopart.results.averages import as_list
 from twopart.results.estimate import flagged
 from twopart.results.predictor import map_blocks
 from twopart.results.quantities import Quantity, resolve
-from twopart.tables import complete_rows, ordered_levels
+from twopart.tables import Source, complete_rows, ordered_levels
 from twopart.tables.text import number
 
 
@@ -104,7 +104,7 @@ def _fold(
     point: str,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    fit, test = model.fit(frame[~held], seed=seed), frame[held]
+    fit, test = model.fit(Source.of_rows(frame[~held]), seed=seed), frame[held]
     y, predictor = fit.design.outcome(test), fit.predictor(test)
     if predictor.unknown().any():
         raise DataError("A held-out combination of predictors does not occur in the other folds.")
@@ -159,7 +159,8 @@ def cross_validate(
     seed, by, source = checked_seed(seed), as_list(by), model.source_for(data)
     model, extra = model.written_out(source), [*by, *([folds] if isinstance(folds, str) else [])]
     whole, _ = read_rows(model.formulas, source, model.weights, extra=extra)
-    problem = Problem.from_data(model, kept := complete_rows(whole)[0])
+    kept = complete_rows(whole)[0]
+    problem = Problem.from_data(model, Source.of_rows(kept))
     places = np.flatnonzero(whole.notna().all(axis=1))[problem.learned.design.weights(kept) > 0]
     y, weights = problem.y, problem.weights
     if isinstance(folds, str):

@@ -6,6 +6,7 @@ from twopart.errors import quietly
 from twopart.fitting import Problem
 from twopart.results import Fit
 from twopart.results.estimate import summarise
+from twopart.tables import Source
 from twopart.tables.text import number
 
 RARE = 0.005  # in either tail of the prior
@@ -17,7 +18,7 @@ def prior_conflicts(fit: Fit) -> list[str]:
     if not given:
         return []
     with quietly():
-        free = fit.model.replace(priors=None).fit(fit.data, seed=fit.seed)
+        free = fit.model.replace(priors=None).fit(Source.of_rows(fit.data), seed=fit.seed)
     conflicts = []
     for name, choice in given.items():
         draws = free.sample.flat[name.replace("var(", "sd(", 1)] ** (1 + name.startswith("var("))

@@ -178,7 +178,7 @@ def analyse_trial(
     if frame[treatment].nunique() < 2:
         raise ModelError(f"{treatment!r} has only one value, so there is nothing to compare.")
     control = None if control is None else find_level(frame[treatment], control, "control")
-    jobs = [(Problem.from_data(each, frame), seed) for _, each in models.values()]
+    jobs = [(Problem.from_data(each, Source.of_rows(frame)), seed) for _, each in models.values()]
     results = run_many(_sampled, jobs, "Fitting")
     fits = {
         name: fit for name, fit in zip(models, results, strict=True) if not isinstance(fit, Failure)

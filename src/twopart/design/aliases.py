@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twopart.design.matrices import Dense, Indexed, PartMatrix
+from twopart.design.matrices import INTERCEPT, Dense, Indexed, PartMatrix
 from twopart.design.moments import Repeat, column_moments, repeats
 
 
@@ -36,12 +36,21 @@ def _without(term: Dense | Indexed, dropped: set[str]) -> Dense | Indexed:
     return Indexed(names, places[term.index], term.values)
 
 
+def _is_one_full_category(matrix: PartMatrix) -> bool:
+    """The commonest design of all needs no search: one category, every level of which occurs."""
+    *others, last = matrix.terms
+    if [term.names for term in others] not in ([], [(INTERCEPT,)]) or not isinstance(last, Indexed):
+        return False
+    counts = np.bincount(last.index + 1, minlength=1 + len(last.names))
+    return last.values is None and bool(counts[0 if others else 1 :].all())
+
+
 def find_aliases(matrix: PartMatrix, structural: np.ndarray, rows: int) -> Aliases | None:
     """`structural` marks the columns of categories and interactions.
 
     A plain number that repeats other plain numbers is a slip, and is kept to be refused.
     """
-    if not structural.any():
+    if not structural.any() or _is_one_full_category(matrix):
         return None
     moments = column_moments(matrix, np.ones(rows))
 

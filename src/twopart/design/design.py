@@ -89,11 +89,11 @@ class Design:
         needed = [*self.formulas.predictors, *(self.formulas.grouping_columns if groups else ())]
         weights = [self.weights_column] if self.weights_column and weighted else []
         roles = dict.fromkeys(extra, "label") | self.memory["roles"]
-        frame, _ = source.read(
+        # A frame to predict is made row by row, and its caller expects an answer for each.
+        frame, _ = replace(source, margins=source.is_file).read(
             [*needed, *extra],
             optional=weights,
             roles=roles | dict.fromkeys(weights, "number"),
-            margins=source.is_file,
         )
         if not len(frame):
             raise DataError("The table has no rows.")

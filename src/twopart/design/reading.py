@@ -103,10 +103,8 @@ def read_expression(written: str) -> tuple[str, ast.expr]:
         python = _PIECES.sub(plain, written).strip()
         if operators or _chains_comparisons(tree := ast.parse(python, mode="eval").body):
             python = re.sub(rf"{STRING}|[&|]", lambda m: _R_LOGIC.get(m[0], m[0]), python)
-            text, tree = (
-                " ".join(written.split()),
-                _AsInR().visit(ast.parse(python, mode="eval").body),
-            )
+            tree = _AsInR().visit(ast.parse(python, mode="eval").body)
+            text = " ".join(written.split())
         else:
             text = re.sub(
                 r"_quoted_\d+_", lambda key: hidden.get(key[0], key[0]), ast.unparse(tree)

@@ -199,11 +199,8 @@ class Averager:
             )
         refuse_size(2 * len(keys), self._draws)
         spread, x = float(fit.data[variable].std()), frame[variable].to_numpy(float)
-        steps, members = (
-            slope_steps(fit.design, frame, variable, spread),
-            self._members(variable, frame),
-        )
-        per_unit = self.shares / steps
+        steps = slope_steps(fit.design, frame, variable, spread)
+        per_unit, members = self.shares / steps, self._members(variable, frame)
         here = self.sums(frame, self.codes, per_unit)()
         slopes = self.sums(frame.assign(**{variable: x + steps}), self.codes, per_unit, members)()
         slopes -= here

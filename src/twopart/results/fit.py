@@ -237,14 +237,9 @@ class Fit:
         self, frame: pd.DataFrame, asked: Quantity, groups: str, inputs: Sequence[Path]
     ) -> Estimate:
         """As `predict`, for what `rows` has read."""
-        predictor, key = (
-            self.predictor(frame, groups),
-            "line" if frame.index.name == "line" else "row",
-        )
-        keys, title = (
-            pd.DataFrame({key: frame.index.to_flat_index()}),
-            asked.label.format(self.outcome),
-        )
+        key = "line" if frame.index.name == "line" else "row"
+        keys = pd.DataFrame({key: frame.index.to_flat_index()})
+        predictor, title = self.predictor(frame, groups), asked.label.format(self.outcome)
         unknown = bool(predictor.unknown(asked.parts).any())
         return self.estimate(keys, partial(predictor.values, asked), title, (), unknown, inputs)
 

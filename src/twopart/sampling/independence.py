@@ -119,17 +119,20 @@ def sample_independently(
     proposal.recentre()
     count = max(chains * (draws + _BURN_IN), 2 * _PILOT)
     points, log_proposal = proposal.draw(count)
-    log_weights = np.empty(count)
+
+    def weighed(some: slice) -> np.ndarray:
+        scores = target.evaluate(points[some])[0] - log_proposal[some]
+        advanced(len(scores))
+        return scores
+
+    pilot = weighed(slice(_PILOT))
     # A row of the root is the way that all coordinates go, on average, when one is far out.
     axes = np.concatenate([mode.root, -mode.root])
+    if _efficiency(pilot) < _PILOT_EFFICIENCY or not _thin_tails(target, mode, axes):
+        return None
     size = max(_PILOT, int(0.5 / target.seconds))
-    for first in (0, *range(_PILOT, count, size)):
-        some = slice(first, first + size if first else _PILOT)
-        log_weights[some] = target.evaluate(points[some])[0] - log_proposal[some]
-        advanced(len(log_weights[some]))
-        hopeless = not first and _efficiency(log_weights[some]) < _PILOT_EFFICIENCY
-        if hopeless or not (first or _thin_tails(target, mode, axes)):
-            return None
+    rest = (weighed(slice(first, first + size)) for first in range(_PILOT, count, size))
+    log_weights = np.concatenate([pilot, *rest])
     heaviest = points[np.argsort(log_weights)[-_SUSPECTS:]] - mode.point
     suspects = np.linalg.solve(mode.root, heaviest.T[: target.dimension]).T
     if not (_suits(log_weights) and _thin_tails(target, mode, suspects)):

@@ -75,7 +75,7 @@ def typed(
     frame, texts = cells.copy(deep=False), {}
     for name, kind in cells.dtypes.items():
         role = roles.get(name)
-        if isinstance(kind, np.dtype) and kind.kind in "biuf" and role != "label":
+        if isinstance(kind, np.dtype) and kind.kind in ("biu" if role == "label" else "biuf"):
             continue
         if (plain := _plain(frame[name], role)) is not None:
             frame[name] = plain

@@ -170,7 +170,7 @@ class _Captions:
 
 
 def without_margins(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The data rows and columns, and notes on the rows left out.
+    """The data rows, and notes on those left out.
 
     Columns that are named by a position were read only for their captions. A pandas categorical is
     taken as it is.
@@ -194,5 +194,4 @@ def without_margins(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         named = [f"{row_label(frame, row)} ({summaries[row]})" for row in sorted(summaries)]
         notes.append(f"Left out as summaries of the other rows: {listed(named, 6)}.")
         frame = frame.iloc[np.delete(np.arange(len(frame)), list(summaries))]
-    own = [name for name in frame if isinstance(name, str)]
-    return (frame if len(own) == frame.shape[1] else frame[own].set_axis(own, axis=1)), notes
+    return frame, notes

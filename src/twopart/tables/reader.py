@@ -45,6 +45,7 @@ class Source:
     encoding: str | None = None
     blanks: str | None = None  # what a blank outcome is: "zero", or to "drop" as missing
     paths: tuple[Path, ...] = ()  # the file that the data are in, or came from
+    margins: bool = True  # whether it may have rows of units or of totals
 
     @classmethod
     def of(
@@ -69,6 +70,11 @@ class Source:
         elif isinstance(data, pd.DataFrame):
             data = data.copy(deep=False)
         return cls(data, sheet, encoding, blanks, paths)
+
+    @classmethod
+    def of_rows(cls, frame: pd.DataFrame) -> "Source":
+        """For rows that have been read once already, every one of which is data."""
+        return cls(frame, margins=False)
 
     @property
     def is_file(self) -> bool:
@@ -122,18 +128,18 @@ class Source:
         optional: Iterable[str] = (),
         roles: Mapping[str, str | None] | None = None,
         outcomes: Iterable[str] = (),
-        margins: bool = True,
     ) -> tuple[pd.DataFrame, list[str]]:
         """The columns, spelled as they were asked for, and notes on what was done to the rows.
 
-        `roles` are as in `typed`. With `margins`, rows of units and of totals are left out.
+        `roles` are as in `typed`.
         """
         roles = dict(roles or {})
         wanted = Wanted(None if columns is None else list(dict.fromkeys(columns)), list(optional))
         cells, delimiter = self._cells(wanted, [n for n in roles if roles[n] == "number"])
-        kept, notes = without_margins(only_scalars(cells))
-        if not margins:
-            kept, notes = cells[list(kept)], []
+        cells = only_scalars(cells)
+        rows, notes = without_margins(cells) if self.margins else (cells, [])
+        own = [name for name in rows if isinstance(name, str)]  # the others held captions
+        kept = rows if len(own) == rows.shape[1] else rows[own].set_axis(own, axis=1)
         frame = typed(kept, roles, delimiter != ";", refuse_dates=columns is not None)
         for name in outcomes:
             if self.blanks is None:

@@ -191,9 +191,9 @@ def experiment(
         best,
     )
     fit = _model(cells, setup, units, " + ".join(terms), dispersion, priors, weights).fit(
-        frame, seed=seed
+        Source.of_rows(frame), seed=seed
     )
-    fit.remember_source(source if lazy is None else Source(frame))
+    fit.remember_source(source if lazy is None else Source.of_rows(frame))
     notes += fit.design.alias_notes()
 
     rng, draws = np.random.default_rng(seed), int(np.prod(fit.shape))

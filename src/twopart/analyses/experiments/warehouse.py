@@ -221,7 +221,7 @@ def summarise_lazily(
         grouped = _grouped(nw, frame, columns, overview, get_family(chosen).body)
         cells = _cells(nw, grouped, columns, total)
         named = pd.DataFrame({name: cells[columns.alias[name]] for name in roles})
-        table, _ = Source(named).read(roles, roles=roles, margins=False)
+        table, _ = Source.of_rows(named).read(roles, roles=roles)
         # Only the reader knows which labels mean "missing". If any do, the engine starts again.
         gaps = {columns.alias[n]: named[n][table[n].isna()].unique().tolist() for n in roles}
         if not any(gaps.values()):
