@@ -10,6 +10,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--long", action="store_true", help="run the long calibration studies, and Spark"
     )
+    parser.addoption("--overwrite", action="store_true", help="record the golden values again")
 
 
 @pytest.fixture(scope="session", autouse=True)
