@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import twopart as tp
-from twopart.analyses.jobs import Failure, run_many
+from twopart.checking.jobs import Failure, run_many
 
 SHAPES = ("lognormal", "wider under treatment", "gamma", "price points", "small buyers join")
 # Name: the shape of the positive amounts, and what differs from 4,000 independent rows.

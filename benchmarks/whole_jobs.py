@@ -62,7 +62,7 @@ def timed(*command: object, **settings: str) -> tuple[float, float, str]:
 
 
 def compilation() -> str:
-    code = "from twopart.compiled.kernel import compile_all; compile_all()"
+    code = "import twopart.api; from twopart.compiled.kernel import compile_all; compile_all()"
     with tempfile.TemporaryDirectory() as cache:
         return f"{timed(sys.executable, '-c', code, TWOPART_CACHE=cache)[0]:.0f} s (aim: 45 s)"
 

@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session", autouse=True)
 def compiled():
     """Otherwise the notice of the first compilation would turn up in some test's output."""
+    import twopart.api  # noqa: F401
     from twopart.compiled.kernel import compile_all
 
     compile_all()

@@ -13,17 +13,17 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import twopart as tp
-from twopart.analyses import checks, loo
-from twopart.analyses.experiments import result as experiments
-from twopart.design import patterns
+from twopart.analyses.experiments import findings as experiments
+from twopart.checking import checks, loo
+from twopart.columns import patterns
 from twopart.families import FAMILY_NAMES, get_family
 from twopart.fitting import Problem
-from twopart.posterior import blocks
-from twopart.priors import plan
-from twopart.results import averages, interpolation, predictor
+from twopart.posterior import rows as piece_rows
+from twopart.results import averages, batches, interpolation, predictor
 from twopart.results.quantities import resolve
 from twopart.results.row_samples import SampledAverages
 from twopart.tables import Source, delimited
+from twopart.terms import fixed
 
 pytestmark = pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
 every_family = pytest.mark.parametrize("name", FAMILY_NAMES)
@@ -60,7 +60,9 @@ def both_ways(monkeypatch, module, setting, on, off, ask):
 SHAPES = [
     (name, shape)
     for name in FAMILY_NAMES
-    for shape in (["level", "both", "gate", "coupled"] if get_family(name).gate else ["level"])
+    for shape in (
+        ["level", "both", "gate", "coupled"] if get_family(name).named("gate") else ["level"]
+    )
 ]
 
 
@@ -109,7 +111,7 @@ def test_alike_rows_are_predicted_once_and_large_tables_on_demand(name, monkeypa
         (predictor, "distinct_rows", no_patterns),
         (averages, "distinct_rows", no_patterns),
         (averages, "HELD_VALUES", 0),
-        (predictor, "_BLOCK_VALUES", 150),
+        (batches, "_BLOCK_VALUES", 150),
         (predictor, "_NARROW", 100),
     ]:
         with monkeypatch.context() as patch:
@@ -139,7 +141,7 @@ def test_pooling(name, terms, monkeypatch):
 
     pooled = np.concatenate(list(densities()))
     for reduction in ("_pooled", "_least_squares"):
-        monkeypatch.setattr(blocks, reduction, lambda rows: rows)
+        monkeypatch.setattr(piece_rows, reduction, lambda rows: rows)
     np.testing.assert_allclose(pooled, np.concatenate(list(densities())), rtol=1e-8, atol=1e-7)
 
 
@@ -161,7 +163,7 @@ def test_the_independence_sampler(name):
 def test_a_wide_category_sampled_level_by_level(name, monkeypatch):
     model, data = tp.Model("y ~ 0 + C(f)", family=name), simulated(name, 1500, levels=6)
     wide, joint = both_ways(
-        monkeypatch, plan, "WIDE_TERM", 2, 100, lambda: model.fit(data, seed=1, draws=2000)
+        monkeypatch, fixed, "WIDE_TERM", 2, 100, lambda: model.fit(data, seed=1, draws=2000)
     )
     assert_one_posterior(wide, joint, name)
 

@@ -22,7 +22,7 @@ import threadpoolctl
 from packaging.requirements import Requirement
 
 import twopart as tp
-from twopart.analyses import jobs
+from twopart.checking import jobs
 from twopart.compiled import cache
 
 TRIAL = tp.datasets.load("trial")
@@ -46,7 +46,7 @@ def demo(**settings):
 @pytest.fixture
 def copied_cache(tmp_path):
     """The current kernels alone, and a temporary folder of the test's own."""
-    for folder in ("families", "posterior", "sampling"):
+    for folder in ("families", "tape", "sampling"):
         name = cache._folder_name(cache.PACKAGE / folder)
         shutil.copytree(next(cache._roots()) / name, tmp_path / "cache" / name)
     return {"TWOPART_CACHE": str(tmp_path / "cache"), "TMPDIR": str(tmp_path)}

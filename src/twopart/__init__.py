@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+from twopart.version import __version__  # noqa: F401
 
 # Names load on first use, so that `twopart --help` does not wait for Numba and pandas.
 _HOMES = {
@@ -14,13 +14,13 @@ _HOMES = {
     "TwopartError": "errors",
     "TwopartWarning": "errors",
     "read_table": "tables",
-    "distribution": "families",
-    "Estimate": "results",
-    "Fit": "results",
+    "distribution": "api",
+    "Estimate": "api",
+    "Fit": "api",
     "exceeds": "results",
-    "load": "results",
+    "load": "api",
     "quantile": "results",
-    "Model": "model",
+    "Model": "api",
     "trial_model": "analyses.presets",
     "analyse_trial": "analyses.trials",
     "experiment": "analyses.experiments",
@@ -40,9 +40,8 @@ if TYPE_CHECKING:
     from twopart.analyses.presets import trial_model  # noqa: F401
     from twopart.analyses.studies import prior_sensitivity, simulation_study  # noqa: F401
     from twopart.analyses.trials import analyse_trial  # noqa: F401
-    from twopart.families import distribution  # noqa: F401
-    from twopart.model import Model  # noqa: F401
-    from twopart.results import Estimate, Fit, exceeds, load, quantile  # noqa: F401
+    from twopart.api import Estimate, Fit, Model, distribution, load  # noqa: F401
+    from twopart.results import exceeds, quantile  # noqa: F401
     from twopart.tables import read_table  # noqa: F401
 
 

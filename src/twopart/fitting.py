@@ -1,81 +1,84 @@
-"""The stages of a fit: data to a design, to log densities, to draws, to a `Fit`."""
+"""The stages of a fit: data to a design, to priors, to log densities, to draws."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from twopart import limits
 from twopart.compiled.threads import serial_algebra
-from twopart.design import Learned, learn_design
-from twopart.design.checks import check_offsets, refuse_empty_parts, sparse_level_notes
-from twopart.design.names import parameter_names
+from twopart.design import Learned, Specification, learn_design
+from twopart.design.checks import sparse_level_notes
 from twopart.errors import DataError, LimitError, ModelError, checked_count
-from twopart.posterior.draws import Draws, SamplerRecord
-from twopart.posterior.posterior import Posterior, separate_posteriors
-from twopart.priors.plan import PriorPlan
+from twopart.families import Observations
+from twopart.posterior import Posterior, separate_posteriors
 from twopart.progress import progress
-from twopart.results import Fit, diagnose
+from twopart.results import FitData, Fitted, SamplerRecord, diagnose
 from twopart.sampling.chains import WARMUP
-from twopart.sampling.driver import draw_sample
-from twopart.tables import row_label
+from twopart.sampling.driver import Run, run_sampler
+from twopart.terms import Sample, TermPrior
+from twopart.terms.choices import PriorBook
 
-if TYPE_CHECKING:
-    from twopart.model import Model
+_ENOUGH_TO_VARY = 5  # fewer positive values may all be the same by chance
 
 
 @dataclass(frozen=True)
 class Problem:
     """A model with checked data, and a prior for every parameter."""
 
-    model: "Model"
     learned: Learned
-    y: Any  # None where data are about to be simulated
-    weights: np.ndarray
-    plan: PriorPlan
+    book: PriorBook
+    priors: list[TermPrior]
 
     @classmethod
     @serial_algebra()
-    def from_data(cls, model: "Model", data: Any, outcome: bool = True) -> "Problem":
+    def from_data(cls, model: Specification, data: Any, observed: bool = True) -> "Problem":
         source = model.source_for(data)
-        model = model.written_out(source)
-        refuse_empty_parts(model.formulas, model.family.body.name)
-        learned = learn_design(model.formulas, source, weights=model.weights, outcome=outcome)
-        y = learned.design.outcome(learned.data) if outcome else None
-        if y is not None:
-            name = model.formulas.outcome.text
-            model.family.check_outcome(y, name, lambda at: row_label(learned.data, at))
-        check_offsets(learned, model.family.links)
-        return cls._with_priors(model, learned, y)
+        return cls._with_priors(learn_design(model.written_out(source), source, observed))
 
     @classmethod
-    def of(cls, fit: Fit) -> "Problem":
-        return cls._with_priors(fit.model, Learned(fit.design, fit.data, fit.matrices, ()), fit.y)
+    def of(cls, fit: FitData) -> "Problem":
+        return cls._with_priors(Learned(fit.design, fit.data, fit.layout, fit.observed))
 
     @classmethod
     @serial_algebra()
-    def _with_priors(cls, model: "Model", learned: Learned, y: Any) -> "Problem":
-        weights, body = learned.design.weights(learned.data), model.family.body
-        plan = PriorPlan(model.priors, model.family, learned.matrices, y, weights)
-        if y is not None and not body.discrete and not (plan.dispersion and plan.dispersion.given):
-            inside = (y > 0) & (y < body.upper)
-            if weights[inside].sum() >= 5 and np.ptp(y[inside]) == 0:
-                raise DataError(
-                    f"Every positive value of {model.formulas.outcome.text} is {y[inside][0]:g}, "
-                    f"so a {body.name} body has no spread to learn. Divide by that value and use "
-                    'family="hurdle_poisson".'
-                )
-        return cls(model, learned, y, weights, plan)
+    def _with_priors(cls, learned: Learned) -> "Problem":
+        model, layout = learned.design.model, learned.layout
+        scales = model.family.scales(learned.observed, layout.parts["level"].offset)
+        weights = model.outcome.frequencies(learned.data)
+        book = PriorBook(model.priors, model.family.links, scales, weights)
+        priors = [prior for term in layout.terms for prior in term.priors(book)]
+        book.refuse_unused()
+        if learned.observed is not None and model.family.dispersion_name not in book.given:
+            _refuse_one_value(model, learned.observed)
+        return cls(learned, book, priors)
 
-    def _names(self, chains: int, draws: int) -> list[str]:
+    @property
+    def model(self) -> Specification:
+        return self.learned.design.model
+
+    @property
+    def observed(self) -> Observations:
+        assert self.learned.observed is not None
+        return self.learned.observed
+
+    def with_weights(self, weights: np.ndarray) -> "Problem":
+        """The columns and the priors stay as they were."""
+        observed = self.observed.with_weights(weights)
+        return replace(self, learned=replace(self.learned, observed=observed))
+
+    def posteriors(self) -> list[Posterior]:
+        family, layout = self.model.family, self.learned.layout
+        return separate_posteriors(family, layout, self.priors, self.observed)
+
+    def _names(self, chains: int, draws: int) -> tuple[str, ...]:
         """The parameters' names, once it is known that their draws can be held."""
         checked_count("chains", chains, limits.CHAINS)
         checked_count("draws", draws, limits.DRAWS // chains)
-        family, matrices = self.model.family, self.learned.matrices
-        names = parameter_names(matrices, family.parts, family.body.dispersion_name)
+        names = tuple(parameter.name for parameter in self.learned.layout.parameters)
         if not names:
             raise ModelError("The model has no parameters to estimate. Give a part an intercept.")
-        effects = sum(len(g.levels) * sum(map(len, g.sets)) for g in matrices.groupings)
+        effects = sum(len(latent.labels) for latent in self.learned.layout.latents)
         if (2 * len(names) + effects) * chains * draws > limits.STORED_VALUES:
             raise LimitError(
                 f"{chains * draws:,} draws of {len(names) + effects:,} parameters and group "
@@ -83,49 +86,66 @@ class Problem:
             )
         return names
 
-    def _fit(self, sample: Draws, seed: int, notes: Any = (), *checked: Any) -> Fit:
-        learned, priors = self.learned, self.plan.texts
-        notes = (*learned.notes, *notes)
-        return Fit(self.model, learned.design, learned.data, sample, priors, seed, notes, *checked)
-
-    def posteriors(self) -> list[Posterior]:
-        family, matrices = self.model.family, self.learned.matrices
-        return separate_posteriors(family, matrices, self.plan, self.y, self.weights)
-
     @serial_algebra()
-    def sample(self, seed: int, chains: int, draws: int, independence: bool = True) -> Fit:
+    def sample(self, seed: int, chains: int, draws: int, independence: bool = True) -> Fitted:
         names, posteriors = self._names(chains, draws), self.posteriors()
         seeds = np.random.SeedSequence(seed).spawn(len(posteriors))
         with progress("Sampling", len(posteriors) * chains * (draws + WARMUP)) as advanced:
-            samples = [
-                draw_sample(posterior, own, chains, draws, advanced, independence)
+            runs = [
+                run_sampler(posterior, own, chains, draws, advanced, independence)
                 for posterior, own in zip(posteriors, seeds, strict=True)
             ]
-        values: dict[str, np.ndarray] = {}
-        effects: dict[str, np.ndarray] = {}
-        mixing: dict[str, np.ndarray] = {}
-        for posterior, each in zip(posteriors, samples, strict=True):
-            values |= dict(zip(posterior.names, each.values[0], strict=True))
-            effects |= posterior.split_effects(each.values[1])
-            mixing |= dict(zip(posterior.names, each.mixing.T, strict=False))
-            rest = posterior.split_effects(each.mixing.T[len(posterior.names) :])
-            mixing |= {name: own.T for name, own in rest.items()}
-        sample = Draws(tuple(names), np.array([values[name] for name in names]), effects)
+        sample, mixing = _joined(names, posteriors, runs)
         record = SamplerRecord(
-            tuple(each.method for each in samples),
-            np.sum([each.divergent for each in samples], axis=0),
-            sum(each.saturated for each in samples),
-            sum(each.gradients for each in samples),
-            sum(each.missed_modes for each in samples),
+            methods=tuple(run.method for run in runs),
+            divergent=np.sum([run.divergent for run in runs], axis=0),
+            saturated=sum(run.saturated for run in runs),
+            gradients=sum(run.gradients for run in runs),
+            missed_modes=sum(run.missed_modes for run in runs),
         )
-        notes = sparse_level_notes(self.learned, self.y)
-        return self._fit(sample, seed, notes, record, diagnose(sample, record, mixing))
+        design, data, layout = self.learned.design, self.learned.data, self.learned.layout
+        notes = (*self.learned.notes, *sparse_level_notes(design, data, layout, self.observed))
+        diagnostics = diagnose(sample, record, mixing)
+        return Fitted(design, data, sample, self.book.texts, seed, notes, record, diagnostics)
 
     @serial_algebra()
-    def sample_prior(self, seed: int, draws: int) -> Fit:
-        names, family = self._names(1, draws), self.model.family
-        prior = Posterior(family, self.learned.matrices, self.plan, list(family.parts), None)
+    def sample_prior(self, seed: int, draws: int) -> Fitted:
+        names, prior, learned = self._names(1, draws), Posterior(self.priors, None), self.learned
         drawn = prior.draw_prior(np.random.default_rng(seed), draws).T[:, None]
         order = {name: k for k, name in enumerate(prior.names)}
-        effects = prior.split_effects(drawn[len(names) :])
-        return self._fit(Draws(tuple(names), drawn[[order[n] for n in names]], effects), seed)
+        values, effects = drawn[[order[name] for name in names]], drawn[len(names) :]
+        sample = Sample(names, values, prior.split_effects(effects))
+        return Fitted(learned.design, learned.data, sample, self.book.texts, seed, learned.notes)
+
+
+def _joined(
+    names: tuple[str, ...], posteriors: list[Posterior], runs: list[Run]
+) -> tuple[Sample, dict[str, np.ndarray]]:
+    """The separate posteriors' draws as one sample, and the ESS and R-hat of all that it holds."""
+    values: dict[str, np.ndarray] = {}
+    effects: dict[str, np.ndarray] = {}
+    mixing: dict[str, np.ndarray] = {}
+    for posterior, run in zip(posteriors, runs, strict=True):
+        of_parameters, of_effects = np.split(run.mixing.T, [len(posterior.names)])
+        values |= dict(zip(posterior.names, run.values[0], strict=True))
+        effects |= posterior.split_effects(run.values[1])
+        mixing |= dict(zip(posterior.names, of_parameters, strict=True))
+        mixing |= {name: own.T for name, own in posterior.split_effects(of_effects).items()}
+    return Sample(names, np.array([values[name] for name in names]), effects), mixing
+
+
+def _refuse_one_value(model: Specification, observed: Observations) -> None:
+    body, y = model.family.body, observed.y
+    inside = (y > 0) & (y < body.upper)
+    if body.discrete or observed.weights[inside].sum() < _ENOUGH_TO_VARY or np.ptp(y[inside]) > 0:
+        return
+    name = model.formulas.outcome.text
+    if observed.censored.any():
+        raise DataError(
+            f"Every positive value of {name} is censored to the same interval, so nothing shows "
+            'how they vary. Model whether it is positive, with family="binomial" and trials=1.'
+        )
+    raise DataError(
+        f"Every positive value of {name} is {y[inside][0]:g}, so a {body.name} body has no spread "
+        'to learn. Divide by that value and use family="hurdle_poisson".'
+    )

@@ -1,5 +1,7 @@
 """Stated limits. Past one, a job is refused before its memory is taken."""
 
+from twopart.errors import LimitError
+
 ROWS = 50_000_000  # of a table that is read into memory
 TABLE_CELLS = 500_000_000
 FORMULA_CHARACTERS = 20_000
@@ -18,3 +20,13 @@ MATRIX_VALUES = 100_000_000  # rows × the columns that terms expand to, if thos
 ESTIMATE_VALUES = 200_000_000  # rows × draws of a table of averages, ranks or contrasts
 ESTIMATE_WORK = 500_000_000_000  # distinct rows × values × draws of a marginal average
 EXPANDED_ROWS = 5_000_000  # where each row is repeated by its frequency
+
+
+def refuse_matrix(name: str, rows: int, columns: float) -> None:
+    """Before columns that a term expands to are written out in full."""
+    if columns > 1 and rows * columns > MATRIX_VALUES:
+        raise LimitError(
+            f"With {name}, {rows:,} rows of {columns:,.0f} columns would be held in full, and the "
+            f"limit is {MATRIX_VALUES:,} cells. A plain category or a group term, (1 | g), "
+            "needs only one column."
+        )

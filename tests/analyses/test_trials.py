@@ -30,8 +30,12 @@ def test_all_eight_models_are_compared_and_the_tables_add_up():
     )
 
 
+FAMILIES = list(map(get_family, FAMILY_NAMES))
+GATED = [each.name for each in FAMILIES if each.named("gate") and not each.body.has_trials]
+
+
 @pytest.mark.parametrize("priors", [None, "paper"])
-@pytest.mark.parametrize("family", [name for name in FAMILY_NAMES if get_family(name).gate])
+@pytest.mark.parametrize("family", GATED)
 def test_the_presets_take_every_gated_family(family, priors):
     y = TRIAL["biomass"]
     y = np.minimum(y / (150 if "one" in family else 300), 1) if "beta" in family else np.ceil(y / 8)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import twopart as tp
-from twopart.design import Formulas, learn_design
+from twopart.design import learn_design
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": rng.random(120), "z": rng.random(120), "k": rng.integers(3, size=120)})
@@ -19,7 +19,7 @@ DATA["y"] = rng.gamma(2, size=120) * (rng.random(120) < 0.7)
      "log(x) + np.sqrt(z) - 1"],
 )  # fmt: skip
 def test_columns_are_formulaics(terms):
-    ours = learn_design(Formulas(f"y ~ {terms}", {}, hurdle=False), DATA).matrices.parts["level"]
+    ours = learn_design(tp.Model(f"y ~ {terms}", zero="1"), DATA).layout.parts["level"]
     theirs = formulaic.model_matrix(terms, DATA)
     assert ours.names == list(theirs.columns)
     np.testing.assert_allclose(np.hstack([term.dense() for term in ours.terms]), theirs)

@@ -8,7 +8,7 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 import twopart as tp
-from twopart.design import Formulas, learn_design
+from twopart.design import learn_design
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame({name: 0.5 + rng.random(120) for name in ("x", "z", "w")})
@@ -18,8 +18,8 @@ AWKWARD = DATA.assign(**dict.fromkeys(["Sepal.Length", "g/m²", "yield", "m²"],
 
 
 def columns(terms):
-    formulas = Formulas(f"y ~ {terms}", {}, hurdle=False)
-    return learn_design(formulas, AWKWARD).matrices.parts["level"].written_out()
+    model = tp.Model(f"y ~ {terms}", zero="1")
+    return learn_design(model, AWKWARD).layout.parts["level"].written_out()
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ import pytest
 from scipy import stats
 
 import twopart as tp
-from twopart.design.names import effect_name
 from twopart.fitting import Problem
-from twopart.posterior.draws import Draws
 from twopart.priors import LKJ, HalfNormal, Normal
 from twopart.results.predictor import Predictor
+from twopart.terms import Sample
+from twopart.terms.groups import GroupEffects
 
 ETA = 1.7
 
@@ -28,19 +28,19 @@ def table(family):
 
 def log_joint(problem, target, reported):
     """From SciPy's priors and a law for each row, in the parameters that users see."""
-    count, matrices = len(target.names), problem.learned.matrices
+    count, layout = len(target.names), problem.learned.layout
     effects = target.split_effects(reported[count:, None, None])
-    sample = Draws(tuple(target.names), reported[:count, None, None], effects)
-    law = Predictor(problem.model.family, sample, matrices, "conditional", 0).law(slice(None))
-    total = law.logpdf(problem.y[:, None]).sum()
+    sample = Sample(tuple(target.names), reported[:count, None, None], effects)
+    law = Predictor(problem.model.family, sample, layout, "conditional", 0).law(slice(None))
+    total = law.logpdf(problem.observed.y[:, None]).sum()
     for name, value in zip(target.names, reported, strict=False):
         if not name.startswith("cor("):
             total += stats.norm(0, 2).logpdf(value)  # or its positive half
-    for grouping in matrices.groupings:
-        for own in grouping.sets:
-            root = sample.covariance_root(grouping.name, own)[0]
+    for term in layout.terms:
+        if isinstance(term, GroupEffects):
+            root = term.covariance_root(sample)[0]
             covariance = root @ root.T
-            values = np.hstack([effects[effect_name(each, grouping.name)][:, 0] for each in own])
+            values = np.hstack([effects[name][:, 0] for name in term.set.names])
             total += stats.multivariate_normal(cov=covariance).logpdf(values).sum()
             total += (ETA - 1) * np.log(np.linalg.det(covariance) / np.diag(covariance).prod())
     return total

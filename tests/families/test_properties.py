@@ -42,14 +42,14 @@ def test_density_and_cdf_agree_with_scipy(name, extreme):
     for family, law, body in settings(name, extreme):
         y = body.ppf([0.2, 0.5, 0.9, 0.999])
         y = np.maximum(y, 1) if family.body.discrete else y[(y > 1e-300) & (y < family.body.upper)]
-        passed = {None: 1, "zero_one_inflated": 0.6}.get(family.gate, 0.7)
-        if family.body.discrete and family.gate == "hurdle":
+        passed = {"": 1, "zero_one_inflated_": 0.6}.get(family.gate.prefix, 0.7)
+        if family.body.discrete and family.gate.truncates:
             passed /= body.sf(0)
         density = body.logpmf(y) if family.body.discrete else body.logpdf(y)
         # SciPy's own p = shape / (shape + level) has few digits left at the extremes.
         tolerance = 5e-3 if extreme and "negbinomial" in name else 1e-8
         assert law.logpdf(y) == pytest.approx(density + np.log(passed), abs=tolerance)
-        ones = 0.1 * (family.gate == "zero_one_inflated")
+        ones = 0.1 * family.gate.gives_ones
         assert law.sf(y) == pytest.approx(ones + passed * body.sf(y), abs=tolerance)
         assert law.cdf(y) + law.sf(y) == pytest.approx(1, abs=1e-10)
 

@@ -3,9 +3,9 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from twopart.posterior.draws import Draws, SamplerRecord
-from twopart.results.diagnostics import diagnose
-from twopart.sampling.mixing import bulk_ess_and_rhat, effect_rhat_limit, tail_ess
+from twopart.results.diagnostics import SamplerRecord, diagnose
+from twopart.sampling.mixing import bulk_ess_and_rhat, rhat_limits, tail_ess
+from twopart.terms import Sample
 
 
 def awkward_chains(chains, draws):
@@ -57,7 +57,7 @@ def test_one_chain_is_checked_by_its_halves():
 def verdict(values, effects=None, divergent=0):
     record = SamplerRecord(("nuts",), np.zeros(values.shape[1:], int))
     record.divergent[0, 0] = divergent
-    return diagnose(Draws(("a", "b"), values, effects or {}), record)
+    return diagnose(Sample(("a", "b"), values, effects or {}), record)
 
 
 def test_each_problem_is_named_with_a_remedy():
@@ -79,5 +79,5 @@ def test_each_problem_is_named_with_a_remedy():
 
 
 def test_the_limit_for_group_effects_grows_gently():
-    assert effect_rhat_limit(1) == effect_rhat_limit(100) == 1.01
-    assert 1.01 < effect_rhat_limit(2000) < effect_rhat_limit(200_000) < 1.02
+    assert (rhat_limits(3, 100) == 1.01).all() and (rhat_limits(3, 2000)[:3] == 1.01).all()
+    assert 1.01 < rhat_limits(3, 2000)[3] < rhat_limits(3, 200_000)[3] < 1.02

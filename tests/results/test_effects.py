@@ -86,10 +86,9 @@ def test_what_a_quantity_declares_is_true(name, quantity):
     family = get_family(name)
     asked, base = resolve(quantity, family), dict.fromkeys(family.parts, -0.6) | {"level": 0.4}
     here = asked.of(family.law_at(base))
-    if asked.follows_level(family):
+    if asked.follows_level:
         assert asked.of(family.law_at(base | {"level": 1.7})) == pytest.approx(here * np.exp(1.3))
-    for part in set(family.parts) - set(family.parts if asked.parts is None else asked.parts):
-        assert asked.of(family.law_at(base | {part: 0.9})) == pytest.approx(here)
+    assert asked.of(family.law_at({name: base[name] for name in asked.inputs})) == here
 
 
 def test_the_positive_mean_of_counts_over_a_population():

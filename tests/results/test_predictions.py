@@ -1,7 +1,5 @@
 """Known parameter values, held as a fit of one draw, give known answers."""
 
-import copy
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,7 @@ from scipy import special
 
 import twopart as tp
 from twopart.families import FAMILY_NAMES, get_family
-from twopart.posterior.draws import Draws
+from twopart.terms import Sample
 
 
 def known(model, design, parameters):
@@ -29,17 +27,9 @@ def test_an_effect_includes_the_gate():
 
 
 def test_quantities_come_before_summaries():
-    fit = copy.copy(
-        known(
-            tp.Model("y ~ 1", family="hurdle_gamma"),
-            {"x": [1]},
-            {"level": 0, "zero": 0, "shape": 1},
-        )
-    )
-    fit.sample, fit.shape = (
-        Draws(fit.parameters, np.array([[[0.0, 2]], [[0, 0]], [[1, 1]]])),
-        (1, 2),
-    )
+    model = tp.Model("y ~ 1", family="hurdle_gamma")
+    fit = known(model, {"x": [1]}, {"level": 0, "zero": 0, "shape": 1})
+    fit.sample = Sample(fit.parameters, np.array([[[0.0, 2]], [[0, 0]], [[1, 1]]]))
     assert fit.predict().table["mean"][0] == pytest.approx(2.097264025)
 
 
@@ -79,7 +69,7 @@ def test_offsets_reach_predictions():
 def test_weights_count_in_the_likelihood_and_not_in_predictions():
     model = tp.Model("y ~ 1", family="hurdle_gamma", weights="w")
     fit = model.fit({"y": [0, 2], "w": [3, 2]}, seed=1).thinned(1)
-    fit.sample = Draws(fit.parameters, np.reshape([np.log(3), special.logit(0.25), 2], (3, 1, 1)))
+    fit.sample = Sample(fit.parameters, np.reshape([np.log(3), special.logit(0.25), 2], (3, 1, 1)))
     assert fit.log_likelihood().sum() == pytest.approx(-7.636479966)
     assert value(fit.predict(pd.DataFrame(index=[0]))) == pytest.approx([2.25])
 

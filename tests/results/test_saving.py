@@ -77,7 +77,7 @@ def test_damaged_newer_and_hostile_files(tmp_path):
         with pytest.raises(tp.DataError, match="damaged"):
             tp.load(path)
     with pytest.raises(tp.DataError, match="newer"):
-        tp.load(rewritten(path, lambda document: document | {"format": 2}))
+        tp.load(rewritten(path, lambda document: document | {"format": 99}))
     formula = {"formula": f"y ~ I(open('{tmp_path / 'made'}', 'w'))"}
     with pytest.raises(tp.DataError, match="cannot call open"):
         tp.load(rewritten(path, lambda document: document | {"model": document["model"] | formula}))

@@ -299,7 +299,7 @@ def test_long_ids_stay_distinct_beside_a_null(form, tmp_path):
         "lazy": frame.lazy(),
     }[form]
     fit = tp.Model("y ~ (1 | id)").fit(data, seed=1)
-    assert fit.design.memory["groups"]["id"] == [str(2**62 + k) for k in range(8)]
+    assert fit.design.state.groups["id"] == [str(2**62 + k) for k in range(8)]
 
 
 def test_ids_that_were_rounded_already_are_refused(xlsx):

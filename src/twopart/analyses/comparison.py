@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twopart.analyses.jobs import Failure, failure_note, run_many, seeds_for
-from twopart.analyses.loo import log_mean_exp, loo, sum_and_error
-from twopart.design.design import read_rows
-from twopart.design.matrices import refuse_matrix
+from twopart.api import Fit, Model
+from twopart.checking.jobs import Failure, failure_note, run_many, seeds_for
+from twopart.checking.loo import log_mean_exp, loo, sum_and_error
+from twopart.design import read_rows
 from twopart.errors import DataError, ModelError, checked_count, checked_seed, printable, warn
 from twopart.fitting import Problem
-from twopart.model import Model
-from twopart.results import Fit
+from twopart.limits import refuse_matrix
 from twopart.results.averages import as_list
+from twopart.results.batches import map_blocks
 from twopart.results.estimate import flagged
-from twopart.results.predictor import map_blocks
 from twopart.results.quantities import Quantity, resolve
 from twopart.tables import Source, complete_rows, ordered_levels
 from twopart.tables.text import number
@@ -32,14 +31,14 @@ def _refuse_unlike(fits: Mapping[str, Fit]) -> None:
         raise ModelError('compare takes fits by name: tp.compare({"gamma": fit, "other": other}).')
     (first, base), *others = fits.items()
     for name, fit in others:
-        if not (np.array_equal(fit.y, base.y) and np.array_equal(fit.weights, base.weights)):
+        if not fit.observed.same_as(base.observed):
             raise ModelError(
                 f"{first!r} ({base.n_rows:,} rows) and {name!r} ({fit.n_rows:,} rows) were not "
                 "fitted to the same rows and outcome. Drop incomplete rows, and fit both again."
             )
-        spikes = {"one" in each.family.parts for each in (base, fit)}
+        spikes = {each.family.gate.gives_ones for each in (base, fit)}
         if base.family.body.discrete != fit.family.body.discrete or (
-            len(spikes) > 1 and (fit.y == 1).any()
+            len(spikes) > 1 and (fit.observed.lower == 1).any()
         ):
             raise ModelError(
                 f"{base.family.name} and {fit.family.name} cannot be compared: where one gives a "
@@ -105,16 +104,16 @@ def _fold(
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     fit, test = model.fit(Source.of_rows(frame[~held]), seed=seed), frame[held]
-    y, predictor = fit.design.outcome(test), fit.predictor(test)
-    if predictor.unknown().any():
+    observed, predictor = fit.design.observations(test), fit.predictor(test)
+    if predictor.has_unknown():
         raise DataError("A held-out combination of predictors does not occur in the other folds.")
 
     def scored(rows: slice) -> np.ndarray:
-        law = predictor.law(rows)
-        points = np.zeros(len(y[rows])) if by else getattr(np, point)(quantity.of(law), axis=1)
-        return np.array([points, log_mean_exp(law.logpdf(y[rows, None]))])
+        law, own = predictor.law(rows), observed.take(rows)
+        points = np.zeros(len(own)) if by else getattr(np, point)(quantity.of(law), axis=1)
+        return np.array([points, log_mean_exp(own.log_likelihood(law))])
 
-    points, scores = np.hstack(list(map_blocks(scored, len(y), predictor.draws)))
+    points, scores = np.hstack(list(map_blocks(scored, len(test), predictor.draws)))
     if by:
         means = fit.average(quantity, by).table.set_index(by)[point.replace("median", "estimate")]
         points = means.reindex(test.set_index(by).index).to_numpy()
@@ -158,11 +157,11 @@ def cross_validate(
         raise ModelError(f"point is 'mean' or 'median', and not {point!r}.")
     seed, by, source = checked_seed(seed), as_list(by), model.source_for(data)
     model, extra = model.written_out(source), [*by, *([folds] if isinstance(folds, str) else [])]
-    whole, _ = read_rows(model.formulas, source, model.weights, extra=extra)
+    whole, _ = read_rows(model, source, extra=extra)
     kept = complete_rows(whole)[0]
     problem = Problem.from_data(model, Source.of_rows(kept))
-    places = np.flatnonzero(whole.notna().all(axis=1))[problem.learned.design.weights(kept) > 0]
-    y, weights = problem.y, problem.weights
+    places = np.flatnonzero(whole.notna().all(axis=1))[model.outcome.counted(kept)]
+    observed, weights = problem.observed, problem.observed.weights
     if isinstance(folds, str):
         codes, names = ordered_levels(whole[folds].iloc[places])
         checked_count(f"The number of groups in {folds}", len(names), 10_000, least=2)
@@ -170,7 +169,7 @@ def cross_validate(
         count = checked_count("folds", folds, int(np.ceil(weights).sum()), least=2)
         pieces, codes, weights = _random_folds(weights, count, np.random.default_rng(seed))
         used, codes = np.unique(codes, return_inverse=True)
-        names, places, y = (used + 1).tolist(), places[pieces], y[pieces]
+        names, places, observed = (used + 1).tolist(), places[pieces], observed.take(pieces)
     frame = whole.iloc[places].assign(**{model.weights: weights} if model.weights else {})
     typical = "median" if by and model.family.body.name == "lognormal" else "mean"
     asked = resolve(quantity or typical, model.family)
@@ -179,7 +178,7 @@ def cross_validate(
         for k, own in enumerate(seeds_for(seed, len(names)))
     ]
     results = run_many(_fold, jobs, "Cross-validating", n_jobs)
-    points, scores, rows = np.full(len(y), np.nan), np.full(len(y), np.nan), []
+    points, scores, rows = np.full(len(frame), np.nan), np.full(len(frame), np.nan), []
     for k, (name, result) in enumerate(zip(names, results, strict=True)):
         failed = isinstance(result, Failure)
         if not failed:
@@ -206,7 +205,7 @@ def cross_validate(
         predictions = np.divide(*totals)
     index = None if whole.index.name == "line" else whole.index
     return CrossValidation(
-        float(np.sqrt(np.average((points - y)[done] ** 2, weights=weights[done]))),
+        float(np.sqrt(np.average(observed.misses(points)[done] ** 2, weights=weights[done]))),
         *sum_and_error(scores[done], weights[done]),
         pd.Series(predictions, index, name="prediction"),
         table,

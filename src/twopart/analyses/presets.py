@@ -5,10 +5,10 @@ from typing import Any
 
 from scipy.special import logit
 
-from twopart.design import quote
+from twopart.api import Model
 from twopart.errors import ModelError
 from twopart.families import Family, get_family
-from twopart.model import Model
+from twopart.formulas import quote
 from twopart.priors import Beta, HalfCauchy, InverseGamma, Normal, Prior, Regression
 
 STRUCTURES = (
@@ -22,8 +22,8 @@ STRUCTURES = (
 def _paper_priors(k: int, family: Family, gate: str, groupings: list[str]) -> dict[str, Prior]:
     wide, vague = Normal(0.01, 10**0.5), InverseGamma(0.01, 0.01)
     priors: dict[str, Prior] = {part: wide for part in family.parts if part != "dispersion"}
-    if family.body.dispersion_name:
-        priors[family.body.dispersion_name] = vague
+    if family.dispersion_name:
+        priors[family.dispersion_name] = vague
     falling = Normal(0.01, 10**0.5, upper=0)
     if k == 2:
         priors |= {gate: Beta(1, 1), f"level[part({gate})]": falling}
@@ -57,8 +57,11 @@ def trial_model(
     if k not in range(4):
         raise ModelError(f"The trial models are 0, 1, 2 and 3, and not {k!r}.")
     law, k = get_family(family), int(k)
-    if law.gate is None:
-        raise ModelError(f"The trial models need a gate: use {law.body.gates[0]}_{law.body.name}.")
+    if not law.named("gate") or law.body.has_trials:
+        raise ModelError(
+            f"The paper's trial models need a gate and no totals, as in hurdle_gamma. For "
+            f'{law.name}, fit a formula such as "y ~ treatment + (1 | block)".'
+        )
     given = [block] if isinstance(block, str) else list(block)
     columns = list(dict.fromkeys([replicate, *given] if replicate else given))
     if not given or len({outcome, treatment, *columns}) < len(columns) + 2:
@@ -66,9 +69,9 @@ def trial_model(
     if replicate_effects and len(columns) < 2:
         raise ModelError("Replicate effects need a replicate column, apart from the block.")
     groupings = [columns, columns[:1]] if replicate_effects and replicate else [columns]
-    tie = " p |" * (k == 1)
+    tie = " p |" if k == 1 else ""
     blocks = " + ".join(f"(1 |{tie} {':'.join(map(quote, by))})" for by in groupings)
-    treatments, gate = f"0 + C({quote(treatment)})", law.parts[1]
+    treatments, gate = f"0 + C({quote(treatment)})", law.named("gate")[0]
     level = f"part({gate}) + {blocks}" if k == 2 else f"{treatments} + {blocks}"
     gates = {gate: [level, level, treatments, "part(level)"][k]}
     if "one" in law.parts:

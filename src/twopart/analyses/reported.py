@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from twopart.display.document import Document
+
 
 class Reported:
-    def document(self, full: bool = False) -> Any:
+    def document(self, full: bool = False) -> Document:
         """With `full`, it also has what only a report shows: checks, priors and methods."""
         raise NotImplementedError
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from twopart import limits
-from twopart.analyses.jobs import Failure, failure_note, run_many, seeds_for
-from twopart.design.design import positive_weights
+from twopart.api import Estimate, Fit, Model
+from twopart.api.model import model_of
+from twopart.checking.jobs import Failure, failure_note, run_many, seeds_for
+from twopart.design.outcomes import positive_weights
 from twopart.errors import ModelError, checked_count, checked_seed, quietly, warn
 from twopart.fitting import Problem
-from twopart.model import Model
 from twopart.priors import Prior
-from twopart.results import Estimate, Fit
 from twopart.results.averages import as_list
 from twopart.results.estimate import summarise
 from twopart.results.quantities import Quantity, resolve
@@ -25,7 +25,7 @@ Truth = tuple[Model, Mapping[str, Any] | None]
 
 def _as_truth(given: Any) -> Truth:
     if isinstance(given, Fit):
-        return given.model, dict(
+        return model_of(given), dict(
             zip(given.parameters, given.at_median().sample.values.ravel(), strict=True)
         )
     if isinstance(given, Model):
@@ -170,7 +170,8 @@ def prior_sensitivity(
     """
     if isinstance(model, Fit):
         priors, data = data if priors is None else priors, model.rows(extra=as_list(by))
-        model, seed = model.model, model.seed if seed is None else seed
+        seed = model.seed if seed is None else seed
+        model = model_of(model)
     if (
         not priors
         or not all(isinstance(each, Mapping) for each in priors.values())

@@ -199,6 +199,10 @@ def fit(
     link: list[str] | None = None,
     prior: list[str] | None = None,
     weights: str | None = None,
+    trials: str | None = None,
+    upper: str | None = None,
+    trace: float | None = None,
+    top: float | None = None,
     by: Names = None,
     chains: int = 4,
     draws: int = 1000,
@@ -213,8 +217,9 @@ def fit(
     Args:
         file: The table.
         formula: The outcome and the level's terms.
-        family: hurdle_lognormal, _gamma, _weibull, _poisson or _negbinomial;
-            zero_inflated_poisson, _negbinomial or _beta; zero_one_inflated_beta; or a body alone.
+        family: tweedie; ordered_beta; hurdle_lognormal, _gamma or _weibull; hurdle_ or
+            zero_inflated_ with poisson, negbinomial, binomial, betabinomial or beta;
+            zero_one_inflated_beta; or a body alone.
         zero: The terms of the chance of a zero. By default, the level's.
         boundary: The terms of the chance of a 0 or a 1.
         one: The terms of the chance of a 1, given a 0 or a 1.
@@ -222,6 +227,10 @@ def fit(
         link: Such as zero=probit. May be repeated.
         prior: Such as "sd=HalfNormal(1)". May be repeated.
         weights: A column of frequencies.
+        trials: The column of totals that counts are out of, or one total for all rows.
+        upper: A column of upper bounds; the outcome is then the lower bound.
+        trace: Cells such as T, and positive values up to this, are only known to be that small.
+        top: Values from this up are only known to be at least that.
         by: Also give averages by these columns.
         chains: The number of chains.
         draws: The draws kept from each chain.
@@ -230,9 +239,21 @@ def fit(
     from twopart.display.fits import fit_document
 
     common.check([file], save)
-    parts = {"zero": zero, "boundary": boundary, "one": one, "dispersion": dispersion}
-    links, priors = pairs(link, "zero=probit"), parse_priors(prior)
-    model = tp.Model(formula, family=family, links=links, priors=priors, weights=weights, **parts)
+    model = tp.Model(
+        formula,
+        family=family,
+        zero=zero,
+        boundary=boundary,
+        one=one,
+        dispersion=dispersion,
+        links=pairs(link, "zero=probit"),
+        priors=parse_priors(prior),
+        weights=weights,
+        trials=int(trials) if trials and trials.isdecimal() else trials,
+        upper=upper,
+        trace=trace,
+        top=top,
+    )
     result = model.fit(file, seed=common.seed, chains=chains, draws=draws, **common.reading)
     if save:
         result.save(save)
@@ -259,7 +280,8 @@ def predict(
     Args:
         saved: A file that --save wrote.
         file: The new rows.
-        quantity: mean, median, p_zero, p_one, mean_positive, median_positive or a part's name.
+        quantity: mean, median, p_zero, p_one, mean_positive, median_positive, proportion or a
+            part's name.
         quantile: Predict this quantile, such as 0.9.
         exceeds: Predict the chance of exceeding this value.
         groups: Use each group's own effect, average over all groups, or set effects to zero.

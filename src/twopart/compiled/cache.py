@@ -8,7 +8,6 @@ import getpass
 import hashlib
 import os
 import pickle
-import re
 import secrets
 import sys
 import tempfile
@@ -50,17 +49,14 @@ def _roots() -> Iterator[Path]:
 def _folder_name(source_folder: Path) -> str:
     """It changes with the processor, the compiler and any source that a kernel could use.
 
-    A kernel may use what is in its own folder, in this one and in the two contracts.
+    A kernel may use what is in its own folder and in this one. The layers see to that.
     """
     processor = registry.cpu_target.target_context.codegen().magic_tuple()
     tools = sys.version, numba.__version__, llvmlite.__version__, processor
     digest = hashlib.sha256(repr(tools).encode())
-    contracts = PACKAGE / "families" / "rows.py", PACKAGE / "sampling" / "target.py"
-    shared = [*sorted(Path(__file__).parent.glob("*.py")), *contracts]
-    for path in [*shared, *sorted(source_folder.rglob("*.py"))]:
-        source = path.read_bytes()
-        if path in shared or re.search(rb"\b(Pointer|Lanes)\b", source):
-            digest.update(source)
+    for folder in (Path(__file__).parent, source_folder):
+        for path in sorted(folder.rglob("*.py")):
+            digest.update(path.read_bytes())
     return f"{source_folder.name}-{digest.hexdigest()[:16]}"
 
 

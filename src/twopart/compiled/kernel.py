@@ -9,7 +9,6 @@ import inspect
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,6 @@ DOUBLES = types.CPointer(types.float64)
 INTEGERS = types.CPointer(types.int64)
 DOUBLE, INTEGER = types.float64, types.int64
 
-_USERS = ("families", "posterior.density", "sampling.driver")
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _kernels: list["Kernel"] = []
 _compiling = threading.RLock()
@@ -45,10 +43,21 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 class Kernel:
-    """A compiled function. Arrays passed to it become pointers, which it does not check."""
+    """A compiled function. Arrays passed to it become pointers, which it does not check.
 
-    def __init__(self, function: Callable[..., Any], signature: Any) -> None:
+    A copy of a template is `named_after` the function that was put into it, and cached with that.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        signature: Any,
+        named_after: Callable[..., Any] | None = None,
+    ) -> None:
         self._function, self._signature = function, signature
+        self._source = Path(inspect.getfile(named_after or function))
+        if named_after:
+            function.__qualname__ = f"{self._source.stem}{named_after.__name__}{function.__name__}"
         self._dtypes = [
             np.dtype(kind.dtype.name) if isinstance(kind, types.CPointer) else None
             for kind in signature.args
@@ -57,9 +66,10 @@ class Kernel:
 
     @cached_property
     def _file(self) -> KernelFile:
-        function = self._function
-        folder = Path(inspect.getfile(function)).relative_to(PACKAGE).parts[0]
-        return KernelFile(PACKAGE / folder, f"{function.__qualname__}.{function.__module__}")
+        # The package's own folder that holds it, or for outside code the one that it is in.
+        parents = self._source.parents
+        folder = next((each for each in parents if each.parent == PACKAGE), parents[0])
+        return KernelFile(folder, f"{self._function.__qualname__}.{self._source.stem}")
 
     @property
     def _missing(self) -> bool:
@@ -102,9 +112,7 @@ def kernel(signature: Any) -> Callable[[Callable[..., Any]], Kernel]:
 
 
 def compile_all() -> None:
-    """Compile whatever is not yet on disk, so that users wait once and not at each new family."""
-    for name in _USERS:
-        import_module(f"twopart.{name}")
+    """Compile every kernel defined so far, so that users wait once and not at each new family."""
     with _compiling:
         missing = [each for each in _kernels if each._missing]
         if missing:

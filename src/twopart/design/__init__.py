@@ -1,7 +1,7 @@
-"""From formulas and a table to matrices."""
+"""From what a user wrote and a table to a model's terms and observations."""
 
-from twopart.design.design import Design, Learned, learn_design
-from twopart.design.expressions import quote
-from twopart.design.formulas import Formulas
+from twopart.design.design import Design
+from twopart.design.learning import Learned, learn_design, read_rows
+from twopart.design.specification import Specification
 
-__all__ = ["Design", "Formulas", "Learned", "learn_design", "quote"]
+__all__ = ["Design", "Learned", "Specification", "learn_design", "read_rows"]

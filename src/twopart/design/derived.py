@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from twopart.design.design import Design
-from twopart.design.expressions import quote
 from twopart.design.relations import (
     FORMS,
     Form,
@@ -24,6 +23,7 @@ from twopart.design.relations import (
     product,
 )
 from twopart.errors import ModelError
+from twopart.formulas.expressions import quote
 from twopart.tables import label, ordered_levels
 
 _SEARCHED_ROWS = 300

@@ -1,28 +1,26 @@
-"""A design: formulas, and what they learned from the fitted rows."""
+"""A design: a model, and what it learned from the fitted rows. It lays out any other rows alike."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twopart import limits
-from twopart.design.aliases import Aliases, find_aliases
-from twopart.design.columns import ColumnMaker, match_labels
-from twopart.design.formulas import Formulas, PartFormula
-from twopart.design.matrices import (
-    INTERCEPT,
-    Coupling,
-    GroupEffect,
-    Grouping,
-    Matrices,
-    PartMatrix,
-)
-from twopart.design.moments import column_moments, repeats
-from twopart.errors import DataError, FormulaError, LimitError, listed, warn
-from twopart.tables import Source, combined_levels, complete_rows, label, refuse_gaps, row_label
+from twopart.columns.aliases import find_aliases
+from twopart.columns.maker import ColumnMaker
+from twopart.columns.matrices import INTERCEPT, Coupling, PartMatrix
+from twopart.columns.moments import column_moments, repeats
+from twopart.design.outcomes import positive_weights
+from twopart.design.specification import Specification
+from twopart.design.state import DesignState
+from twopart.errors import DataError, FormulaError, listed
+from twopart.families import Observations
+from twopart.formulas.formulas import Formulas, PartFormula
+from twopart.tables import Source, refuse_gaps
+from twopart.terms import Layout, NamedTerm, Term
+from twopart.terms.constants import Constant
+from twopart.terms.fixed import Fixed
+from twopart.terms.groups import Members, group_terms
 
 
 def _part_matrix(maker: ColumnMaker, formula: PartFormula) -> PartMatrix:
@@ -33,37 +31,26 @@ def _part_matrix(maker: ColumnMaker, formula: PartFormula) -> PartMatrix:
             continue
         # Beside a plain part() term, a category's first level is the reference.
         beside = any(other == source and not by for other, _, by in formula.couplings)
-        for term in maker.columns(((), rest) if beside else (rest,))[beside:]:
+        for term in maker.columns(((), rest))[1:] if beside else maker.columns((rest,)):
             for column, values in zip(term.names, maker.written_out(term), strict=True):
                 couplings.append(Coupling(source, f"part({source}):{column}", values))
-    offset = sum(map(maker.numbers, formula.offsets)) if formula.offsets else None
-    return PartMatrix(tuple(maker.columns(formula.terms)), tuple(couplings), offset)  # type: ignore[arg-type]
-
-
-def _refuse_correlations(count: int, grouping: str) -> None:
-    if count > limits.CORRELATED_EFFECTS:
-        raise LimitError(
-            f"At most {limits.CORRELATED_EFFECTS} effects of {grouping} may be correlated. Write "
-            f"(… || {grouping}) to leave them independent, or for a category g, (1 | {grouping}:g)."
-        )
+    offset = np.sum(list(map(maker.numbers, formula.offsets)), axis=0) if formula.offsets else None
+    return PartMatrix(tuple(maker.columns(formula.terms)), tuple(couplings), offset)
 
 
 @dataclass(frozen=True)
 class Design:
-    formulas: Formulas
-    weights_column: str | None
-    # Category levels, group levels, the kind of each column, the state of each transform, and
-    # each part's aliased columns.
-    memory: dict[str, Any]
+    model: Specification
+    state: DesignState
+
+    @property
+    def formulas(self) -> Formulas:
+        return self.model.formulas
 
     @property
     def categories(self) -> list[str]:
         """The columns that are used as categories or groups."""
-        return [name for name, role in self.memory["roles"].items() if role == "label"]
-
-    @property
-    def aliases(self) -> dict[str, Aliases]:
-        return {part: Aliases(**own) for part, own in self.memory.get("aliases", {}).items()}
+        return [name for name, role in self.state.roles.items() if role == "label"]
 
     def held_groupings(self, variable: str) -> list[frozenset[str]]:
         """The groupings made with the variable in which a row stays when the variable is set.
@@ -87,36 +74,51 @@ class Design:
     ) -> pd.DataFrame:
         """New rows, read as the fitted ones were. None is dropped, so none may be incomplete."""
         needed = [*self.formulas.predictors, *(self.formulas.grouping_columns if groups else ())]
-        weights = [self.weights_column] if self.weights_column and weighted else []
-        roles = dict.fromkeys(extra, "label") | self.memory["roles"]
+        weights = self.model.weights if weighted else None
+        optional = list(filter(None, [weights, self.model.outcome.trials_column]))
+        roles = dict.fromkeys(extra, "label") | self.state.roles | dict.fromkeys(optional, "number")
         # A frame to predict is made row by row, and its caller expects an answer for each.
         frame, _ = replace(source, margins=source.is_file).read(
-            [*needed, *extra],
-            optional=weights,
-            roles=roles | dict.fromkeys(weights, "number"),
+            [*needed, *extra], optional=optional, roles=roles
         )
         if not len(frame):
             raise DataError("The table has no rows.")
         refuse_gaps(frame)
-        return positive_weights(frame, weights[0]) if weights and weights[0] in frame else frame
+        return positive_weights(frame, weights) if weights and weights in frame else frame
 
-    def _learn_part(self, maker: ColumnMaker, name: str) -> None:
-        formula, rows = self.formulas.parts[name], len(maker.frame)
-        matrix = _part_matrix(maker, formula)
-        if formula.exposures:
-            # An exposure that is constant, or set by the other terms, has nothing to add to a gate.
-            width = sum(len(term.names) for term in matrix.terms)
-            found = repeats(matrix, column_moments(matrix, np.ones(rows)))
-            if any(repeat.column >= width - formula.exposures for repeat in found):
-                self.memory["redundant exposures"].append(name)
-                matrix = _part_matrix(maker, self._formula(name))
-        structural = maker.structural([n for term in matrix.terms for n in term.names])
-        if aliases := find_aliases(matrix, structural, rows):
-            self.memory.setdefault("aliases", {})[name] = asdict(aliases)
+    def observations(self, frame: pd.DataFrame, learning: bool = False) -> Observations:
+        return self.model.outcome.observations(frame, self.state, learning)
+
+    def layout(
+        self, frame: pd.DataFrame, learning: bool = False, members: Members | None = None
+    ) -> Layout:
+        """`members` has other rows to take some groupings' levels from, by their columns."""
+        maker = ColumnMaker(frame, self.state.columns, learning)
+        if learning:
+            self._learn(maker)
+        parts = {name: _part_matrix(maker, self._formula(name)) for name in self.formulas.parts}
+        parts |= {name: aliases.apply(parts[name]) for name, aliases in self.state.aliases.items()}
+        terms = [self._own_term(name, parts, len(frame)) for name in self.model.family.parts]
+        terms += group_terms(self.formulas, maker, self.state.groups, members or {})
+        for part in self.formulas.texts:
+            for call in self.formulas.parts[part].calls:
+                state = self.state.named_terms.setdefault(f"{part}: {call.text}", {})
+                terms.append(NamedTerm.KINDS[str(call.function)].build(part, call, maker, state))
+        return Layout(len(frame), parts, tuple(terms), self.model.outcome.totals(frame))
+
+    def _own_term(self, name: str, parts: dict[str, PartMatrix], rows: int) -> Term:
+        """A part that is just one number is a constant, if the family has a name for that."""
+        part = self.model.family.parts[name]
+        if part.role != "scalar":
+            formula, columns = self.formulas.parts[name], parts[name].names
+            others = formula.offsets or formula.couplings or formula.groups or formula.calls
+            if others or columns != [INTERCEPT] or not part.constant_name:
+                return Fixed(name, parts)
+        return Constant(part, self.model.family.links[name], rows)
 
     def _formula(self, name: str) -> PartFormula:
         formula = self.formulas.parts[name]
-        if name in self.memory["redundant exposures"]:
+        if name in self.state.redundant_exposures:
             return replace(formula, terms=formula.terms[: -formula.exposures])
         return formula
 
@@ -129,160 +131,29 @@ class Design:
             twin = twins.setdefault(formula.terms, name)
             if twin == name or formula.exposures:
                 self._learn_part(maker, name)
-            elif twin in self.aliases:
-                self.memory["aliases"][name] = self.memory["aliases"][twin]
+            elif twin in self.state.aliases:
+                self.state.aliases[name] = self.state.aliases[twin]
 
-    def matrices(
-        self,
-        frame: pd.DataFrame,
-        learning: bool = False,
-        members: Mapping[frozenset[str], pd.DataFrame] | None = None,
-    ) -> Matrices:
-        """`members` has other rows to take some groupings' levels from, by their columns."""
-        maker = ColumnMaker(frame, self.memory, learning)
-        if learning:
-            self._learn(maker)
-        parts = {name: _part_matrix(maker, self._formula(name)) for name in self.formulas.parts}
-        parts |= {name: aliases.apply(parts[name]) for name, aliases in self.aliases.items()}
-        sets: dict[tuple[str, ...], dict[Any, list[GroupEffect]]] = {}
-        for part in self.formulas.texts:
-            for position, group in enumerate(self.formulas.parts[part].groups):
-                by = next((known for known in sets if set(known) == set(group.by)), group.by)
-                for term in maker.columns(group.terms):
-                    _refuse_correlations(len(term.names) * group.correlated, ":".join(by))
-                    for column, values in zip(term.names, maker.written_out(term), strict=True):
-                        key = group.tie or (part, position, None if group.correlated else column)
-                        effect = GroupEffect(part, column, None if column == INTERCEPT else values)
-                        sets.setdefault(by, {}).setdefault(key, []).append(effect)
-        groupings = (
-            self._grouping((members or {}).get(frozenset(by), frame), by, list(own.values()))
-            for by, own in sets.items()
-        )
-        return Matrices(len(frame), parts, tuple(groupings))
+    def _learn_part(self, maker: ColumnMaker, name: str) -> None:
+        formula, rows = self.formulas.parts[name], len(maker.frame)
+        matrix = _part_matrix(maker, formula)
+        if formula.exposures:
+            # An exposure that is constant, or set by the other terms, has nothing to add to a gate.
+            width = sum(len(term.names) for term in matrix.terms)
+            found = repeats(matrix, column_moments(matrix, np.ones(rows)))
+            if any(repeat.column >= width - formula.exposures for repeat in found):
+                self.state.redundant_exposures.append(name)
+                matrix = _part_matrix(maker, self._formula(name))
+        structural = maker.structural([n for term in matrix.terms for n in term.names])
+        if aliases := find_aliases(matrix, structural, rows):
+            self.state.aliases[name] = aliases
 
     def alias_notes(self) -> list[str]:
         by_columns: dict[str, list[str]] = {}
-        for part, aliases in self.aliases.items():
+        for part, aliases in self.state.aliases.items():
             by_columns.setdefault(listed(aliases.dropped), []).append(part)
         return [
             f"Left out of {' and '.join(parts)}, since some combinations never occur and these "
             f"columns follow from the others: {columns}."
             for columns, parts in by_columns.items()
         ]
-
-    def _grouping(
-        self, frame: pd.DataFrame, by: tuple[str, ...], sets: list[list[GroupEffect]]
-    ) -> Grouping:
-        name = ":".join(by)
-        labels = [effect.label for correlated in sets for effect in correlated]
-        if len(set(labels)) < len(labels):
-            twice = next(each for each in labels if labels.count(each) > 1)
-            raise FormulaError(
-                f"{twice} varies by {name} in two terms. Remove one; (0 + x | {name}) is a slope "
-                "with no intercept."
-            )
-        _refuse_correlations(max(map(len, sets)), name)
-        if any(column not in frame for column in by):  # predictions that need no known group
-            codes, present = np.zeros(len(frame), dtype=np.int64), [""]
-        else:
-            codes, found = combined_levels(frame, by)
-            escape = ":" if len(by) == 1 else "::"  # keeps a:b with c apart from a with b:c
-            present = [":".join(label(v).replace(":", escape) for v in each) for each in found]
-        if name not in self.memory["groups"] and len(present) > limits.GROUP_LEVELS:
-            raise LimitError(
-                f"{name} has {len(present):,} groups; the limit is {limits.GROUP_LEVELS:,}."
-            )
-        levels = self.memory["groups"].setdefault(name, present)
-        if levels is not present:
-            places = match_labels(present, levels)
-            places[places < 0] = len(levels) + np.arange((places < 0).sum())
-            codes = places[codes]
-        return Grouping(name, tuple(levels), codes.astype(np.int32), tuple(map(tuple, sets)))
-
-    def outcome(self, frame: pd.DataFrame) -> np.ndarray:
-        value = self.formulas.outcome.evaluate(dict(frame.items()), self.memory["transforms"])
-        try:
-            return np.array(value, dtype=float).reshape(len(frame))
-        except (TypeError, ValueError):
-            text = self.formulas.outcome.text
-            raise FormulaError(f"The outcome {text} must give one number for each row.") from None
-
-    def weights(self, frame: pd.DataFrame) -> np.ndarray:
-        if self.weights_column is None or self.weights_column not in frame:
-            return np.ones(len(frame))
-        return frame[self.weights_column].to_numpy(float)
-
-    def to_json(self) -> Any:
-        return json.loads(json.dumps(self.memory, default=lambda value: value.tolist()))
-
-    @classmethod
-    def from_json(cls, formulas: Formulas, weights: str | None, memory: Any) -> "Design":
-        def restored(value: Any) -> Any:  # JSON's keys are text, and poly() counts with its own
-            if isinstance(value, list) and np.ndim(value) > 1:
-                return np.array(value)
-            if not isinstance(value, dict):
-                return value
-            return {int(k) if k.isdigit() else k: restored(v) for k, v in value.items()}
-
-        return cls(formulas, weights, memory | {"transforms": restored(memory["transforms"])})
-
-
-@dataclass(frozen=True)
-class Learned:
-    design: Design
-    data: pd.DataFrame  # the rows kept
-    matrices: Matrices
-    notes: tuple[str, ...]
-
-
-def positive_weights(frame: pd.DataFrame, weights: str) -> pd.DataFrame:
-    given = frame[weights].to_numpy(float)
-    if (wrong := ~np.isfinite(given) | (given < 0)).any() or not given.any():
-        raise DataError(
-            f"The weight {weights!r} is {label(given[wrong.argmax()])} in "
-            f"{row_label(frame, int(wrong.argmax()))}. Weights count how often each row "
-            "occurred, so they are finite, not negative, and not all zero."
-        )
-    return frame[given > 0]
-
-
-def read_rows(
-    formulas: Formulas, source: Source, weights: str | None, outcome: bool = True, extra: Any = ()
-) -> tuple[pd.DataFrame, list[str]]:
-    """The model's columns and `extra` labels, with any incomplete rows still in; and notes."""
-    for slip in formulas.slips:
-        if slip.if_number is None:
-            raise FormulaError(slip.message)
-    outcomes = formulas.outcome_columns if outcome else []
-    if outcomes and set(outcomes) <= set(formulas.predictors):
-        raise FormulaError(f"The outcome {formulas.outcome.text} cannot also be a predictor.")
-    roles = dict(formulas.roles)
-    roles |= dict.fromkeys([*outcomes, *filter(None, [weights])], "number")
-    roles |= {name: "label" for name in extra if name not in roles}
-    return source.read(roles, roles=roles, outcomes=outcomes)
-
-
-def learn_design(
-    formulas: Formulas, data: Any, *, weights: str | None = None, outcome: bool = True
-) -> Learned:
-    """Without the outcome, as when it is about to be simulated, the weights need not be there."""
-    frame, notes = read_rows(formulas, Source.of(data), weights if outcome else None, outcome)
-    frame, dropped = complete_rows(frame)
-    if outcome and weights:
-        frame = positive_weights(frame, weights)
-    kinds = {
-        name: role or ("number" if frame[name].dtype.kind in "biuf" else "label")
-        for name, role in formulas.roles.items()
-    }
-    memory = {
-        "levels": {},
-        "groups": {},
-        "transforms": {},
-        "redundant exposures": [],
-        "roles": kinds,
-    }
-    design = Design(formulas, weights, memory)
-    matrices = design.matrices(frame, learning=True)
-    for note in design.alias_notes():
-        warn(note)
-    return Learned(design, frame, matrices, (*notes, *dropped, *design.alias_notes()))

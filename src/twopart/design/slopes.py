@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from twopart.design.columns import ColumnMaker
+from twopart.columns.maker import ColumnMaker
 from twopart.design.design import Design
-from twopart.design.expressions import Expression
 from twopart.errors import ModelError
+from twopart.formulas.expressions import Expression
 from twopart.tables import label
 
 _FIRST_STEP = 1e-6  # in sds of the variable
@@ -28,7 +28,7 @@ def _steps_for(
     needed = frame[list(factor.roles())]
 
     def at(moved: np.ndarray) -> np.ndarray:
-        maker = ColumnMaker(needed.assign(**{variable: moved}), design.memory, False)
+        maker = ColumnMaker(needed.assign(**{variable: moved}), design.state.columns)
         return maker.number_columns(factor)
 
     here = at(x)

@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twopart import __version__
+from twopart.checking.checks import check
 from twopart.display.document import Document
 from twopart.errors import TwopartError, quietly
-from twopart.results import Estimate, Fit
+from twopart.results import EstimateData, Fitted
 from twopart.results.averages import HELD_VALUES, as_list
 from twopart.results.row_samples import SampledAverages
+from twopart.results.summaries import brief
 from twopart.tables import combined_levels, label
 from twopart.tables.text import number, percent, with_interval
+from twopart.version import __version__
 
 _MOST_EFFECTS = 12
 _EFFECT_ROWS = 2000, 20_000  # at every draw, and at one
 _MOST_LEVELS = 40
+_SPELLINGS = {"negbin": "negative bin", "betabin": "beta-bin", "tweedie": "Tweedie"}
 _SAMPLERS = {"nuts": "the No-U-Turn sampler", "independence": "independence Metropolis–Hastings"}
 
 
@@ -32,11 +35,11 @@ def plotted(name: str, *arguments: Any, **options: Any) -> Any:
     return draw
 
 
-def key_columns(estimate: Estimate) -> pd.DataFrame:
+def key_columns(estimate: EstimateData) -> pd.DataFrame:
     return estimate.keys.astype(object).map(label)
 
 
-def describe_fit(document: Document, fit: Fit) -> None:
+def describe_fit(document: Document, fit: Fitted) -> None:
     """Puts the fit into the JSON, and its warning, if any, at the top."""
     checked, document.inputs = fit.diagnostics, fit.inputs
     document.say(fit.warning, kind="warning")
@@ -55,18 +58,20 @@ def describe_fit(document: Document, fit: Fit) -> None:
     }
 
 
-def model_section(document: Document, fit: Fit) -> None:
+def model_section(document: Document, fit: Fitted) -> None:
     document.heading("Model and priors")
+    outcome = fit.model.outcome.describe()
     parts = pd.DataFrame(fit.model.describe_parts(), columns=["part", "link", "formula"])
     document.table(
-        f"A {fit.family.name} model of {fit.outcome}, fitted to {fit.n_rows:,} rows", parts
+        f"A {fit.family.name} model of {outcome}, fitted to {fit.n_rows:,} rows",
+        parts,
     )
-    document.table("Parameters: posterior median and 95% interval", fit.brief_summary())
+    document.table("Parameters: posterior median and 95% interval", brief(fit.summary()))
     document.table("Priors", fit.prior_table())
 
 
-def check_section(document: Document, fit: Fit) -> None:
-    checked = fit.check()
+def check_section(document: Document, fit: Fitted) -> None:
+    checked = check(fit)
     document.heading("Checks")
     document.say(checked.conclusion, kind="paragraph" if checked.ok else "warning")
     document.table(
@@ -79,23 +84,28 @@ def check_section(document: Document, fit: Fit) -> None:
     document.figure("Traces of the parameters that mixed most slowly.", plotted("traces", fit))
 
 
-def methods_section(document: Document, fit: Fit, after: str = "") -> None:
+def methods_section(document: Document, fit: Fitted, after: str = "") -> None:
     assert fit.record
     checked, family, texts = fit.diagnostics, fit.family, fit.model.formulas.texts
-    name = family.name.replace("_", " ").replace("negbinomial", "negative binomial")
+    name = family.name.replace("_", " ")
+    for word, spelled in _SPELLINGS.items():
+        name = name.replace(word, spelled)
+    if censored := round(fit.weights[fit.observed.censored].sum()):
+        after = f"{censored:,} censored values each counted as the chance of its interval. {after}"
     parts = "; ".join(
         f"the {family.meaning(part)} had the {link.name} link and the terms {texts[part]}"
-        if texts[part] != "1"
+        if texts.get(part, "1") != "1"
         else f"the {family.meaning(part)} was constant"
         for part, link in family.links.items()
     )
     priors = (
         "as listed above" if fit.model.priors else "weakly informative and scaled from the data"
     )
+    outcome = fit.model.outcome.describe()
     samplers = " and ".join(_SAMPLERS[name] for name in sorted(set(fit.record.methods)))
     document.heading("Methods")
     document.say(
-        f"We fitted a Bayesian {name} model to {fit.outcome} ({round(fit.weights.sum()):,} "
+        f"We fitted a Bayesian {name} model to {outcome} ({round(fit.weights.sum()):,} "
         f"observations) with twopart {__version__}. In it, {parts}. Priors were "
         f"{priors}. We kept {fit.shape[1]:,} draws from each of {fit.shape[0]} chains of "
         f"{samplers} (largest R-hat {checked.max_rhat:.3f}, smallest bulk effective sample size "
@@ -106,7 +116,7 @@ def methods_section(document: Document, fit: Fit, after: str = "") -> None:
     )
 
 
-def _effects_section(document: Document, fit: Fit) -> None:
+def _effects_section(document: Document, fit: Fitted) -> None:
     """Each predictor's effect on the mean, or the reason that it has none; and a few curves."""
     averages, tables, reasons = SampledAverages(fit.thinned(1000), *_EFFECT_ROWS), {}, []
     for name in fit.design.formulas.predictors[:_MOST_EFFECTS]:
@@ -132,25 +142,33 @@ def _effects_section(document: Document, fit: Fit) -> None:
         document.figure(caption, plotted("curves", fit, name))
 
 
-def _averages(fit: Fit, by: Any) -> dict[str, Estimate]:
+def _averages(fit: Fitted, by: Any) -> dict[str, EstimateData]:
     """The mean where positive is that of the pooled rows, so that the three figures agree."""
     mean, zero = fit.average("mean", by), fit.average("p_zero", by)
     positive = mean.transformed(lambda values: values / np.maximum(1 - zero.values, 1e-300), "")
-    return {"mean": mean, "p_zero": zero, "mean_positive": positive}
+    averages = {"mean": mean, "p_zero": zero, "mean_positive": positive}
+    if fit.family.body.has_trials:
+        averages["proportion"] = fit.average("proportion", by)
+    return averages
 
 
-def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
+def _shown(averages: dict[str, EstimateData]) -> dict[str, list[str]]:
+    return {
+        name: with_interval(each.table, percent if name in ("p_zero", "proportion") else number)
+        for name, each in averages.items()
+    }
+
+
+def fit_document(fit: Fitted, by: Any = None, full: bool = False) -> Document:
     document, by = Document(f"Two-part model of {fit.outcome}"), as_list(by)
     describe_fit(document, fit)
     fewer = fit.thinned(max(400, 40_000_000 // fit.n_rows))
     names = {"mean": "mean", "p_zero": "chance of a zero", "mean_positive": "mean where positive"}
     overall = _averages(fewer, None)
-    shown = {
-        q: with_interval(each.table, percent if q == "p_zero" else number)
-        for q, each in overall.items()
-    }
+    shown = _shown(overall)
+    share = f", a proportion of {shown['proportion'][0]}" if "proportion" in shown else ""
     document.say(
-        f"The mean of {fit.outcome} is {shown['mean'][0]}. The chance of a zero is "
+        f"The mean of {fit.outcome} is {shown['mean'][0]}{share}. The chance of a zero is "
         f"{shown['p_zero'][0]}, and where it is positive its mean is {shown['mean_positive'][0]}. "
         "These are averages over the rows, with 95% intervals.",
         kind="answer",
@@ -165,10 +183,7 @@ def fit_document(fit: Fit, by: Any = None, full: bool = False) -> Document:
         grouped = _averages(fewer.thinned(max(200, HELD_VALUES // groups)), by)
         document.results["by"] = {quantity: each.table for quantity, each in grouped.items()}
         table = key_columns(grouped["mean"]).assign(
-            **{
-                names[q]: with_interval(e.table, percent if q == "p_zero" else number)
-                for q, e in grouped.items()
-            }
+            **{names.get(name, name): column for name, column in _shown(grouped).items()}
         )
         if len(table) <= 60:
             document.figure(f"The mean by {', '.join(by)}.", plotted("intervals", grouped["mean"]))

@@ -4,12 +4,14 @@ import pandas as pd
 
 from twopart.display.document import MOST_TABLE_ROWS, Document
 from twopart.display.fits import describe_fit, methods_section, model_section
-from twopart.results import Estimate, Fit
+from twopart.results import EstimateData, Fitted
 from twopart.tables import label
 from twopart.tables.text import number
 
 
-def prediction_document(fit: Fit, rows: pd.DataFrame, estimate: Estimate, full: bool) -> Document:
+def prediction_document(
+    fit: Fitted, rows: pd.DataFrame, estimate: EstimateData, full: bool
+) -> Document:
     document, own = Document(f"The predicted {estimate.title}"), estimate.table
     describe_fit(document, fit)
     given = rows.reset_index(drop=True).rename(columns=lambda n: f"{n}_" if n in own else n)

@@ -1,17 +1,25 @@
-"""Gates, bodies and links."""
+"""Laws of an outcome: parts, links, gates and bodies, and what was observed of it."""
 
-from twopart.families.family import FAMILY_NAMES, Family, distribution, get_family
+from twopart.families.family import Family
 from twopart.families.laws import Distribution
 from twopart.families.links import Link
-from twopart.families.outcomes import suggest_family
-from twopart.families.rows import Factor
+from twopart.families.lookup import FAMILY_NAMES, distribution, get_family
+from twopart.families.observations import Observations
+from twopart.families.parts import Drift, Part, Scale
+from twopart.families.pieces import Piece
+from twopart.families.support import check_outcome, suggest_family
 
 __all__ = [
     "FAMILY_NAMES",
     "Distribution",
-    "Factor",
+    "Drift",
     "Family",
     "Link",
+    "Observations",
+    "Part",
+    "Piece",
+    "Scale",
+    "check_outcome",
     "distribution",
     "get_family",
     "suggest_family",

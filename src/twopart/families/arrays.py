@@ -11,7 +11,6 @@ from twopart.compiled.kernel import (
     DOUBLES,
     INTEGER,
     INTEGERS,
-    Kernel,
     aligned_zeros,
     helper,
     inline,
@@ -19,19 +18,22 @@ from twopart.compiled.kernel import (
     pointer_to,
 )
 from twopart.compiled.lanes import WIDTH, Lanes, Pointer, advance, load, store
-from twopart.families.rows import (
+from twopart.compiled.rows import (
     BUFFER_SIZE,
     CHUNK,
     DATA_SIZE,
     FIRST,
+    MOST_PREDICTORS,
+    MOST_STATISTICS,
     SECOND,
     VALUE,
     VARYING,
+    RowKernel,
     call_rows,
     specialise,
 )
 
-_INPUTS = 5  # two statistics and three predictors, which lie one after another in the workspace
+_INPUTS = MOST_STATISTICS + MOST_PREDICTORS  # they lie one after another in the workspace
 _function: Any = None  # stands for the function in `_apply`
 
 
@@ -95,9 +97,10 @@ def _accumulate(
 def add_values(
     out: np.ndarray,
     mask: ArrayLike,
-    inputs: Sequence[ArrayLike | None],
-    kernel: Kernel,
-    mixer: Kernel | None = None,
+    statistics: Sequence[ArrayLike],
+    predictors: Sequence[ArrayLike | None],
+    kernel: RowKernel,
+    mixer: RowKernel | None = None,
 ) -> None:
     """Add the kernel's value to `out` where the mask is true. The others broadcast to `out`."""
     if out.size == 0:
@@ -105,8 +108,8 @@ def add_values(
     width = next((size for size in reversed(out.shape) if size > 1), 1)
     table = (out.size // width, width)
     views = np.zeros((1 + _INPUTS, 3), dtype=np.int64)
-    alive = []
-    for k, given in enumerate([mask, *inputs]):
+    alive, unused = [], [None] * (MOST_STATISTICS - len(statistics))
+    for k, given in enumerate([mask, *statistics, *unused, *predictors]):
         if given is not None:
             array = np.require(given, float if k else bool, "A")
             alive.append(np.broadcast_to(array, out.shape).reshape(table))
@@ -124,11 +127,11 @@ def _apply(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
 
 def elementwise(function: Callable[[Lanes, Lanes, Lanes, Lanes], Lanes]) -> Callable[..., Any]:
     """Compile a function of four lanes into `f(mask, a, b, c, d)`, which is 0 off the mask."""
-    compiled = specialise(_apply, function, _function=inline(function))
+    compiled = RowKernel(specialise(_apply, _function=inline(function)), function)
 
     def run(mask: ArrayLike, *inputs: ArrayLike) -> np.ndarray:
         out = np.zeros(np.broadcast(mask, *inputs).shape)
-        add_values(out, mask, inputs, compiled)
+        add_values(out, mask, inputs[:2], inputs[2:], compiled)
         return out
 
     return run

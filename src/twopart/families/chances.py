@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from twopart.compiled.elementary import exp, exp_of_negative, log, log1p_small
-from twopart.compiled.kernel import Kernel, inline, kernel
+from twopart.compiled.kernel import inline
 from twopart.compiled.lanes import (
     WIDTH,
     Lanes,
@@ -16,19 +16,19 @@ from twopart.compiled.lanes import (
     total,
     where,
 )
-from twopart.families.rows import (
+from twopart.compiled.rows import (
     CHUNK,
     CONSTANT_NO_SLOPES,
     FIRST,
     PREDICTORS,
-    ROW_SIGNATURE,
     SLOPES,
     VALUE,
     WEIGHT,
+    RowKernel,
     row_kernel,
     specialise,
 )
-from twopart.families.special import HALF_LOG_TAU, log_any, logistic, mills_ratio, smaller
+from twopart.families.special import log_any, logistic, normal_chances, smaller
 
 # log p, log(1 − p), and the derivative of each by the predictor.
 Chances = tuple[Lanes, Lanes, Lanes, Lanes]
@@ -42,18 +42,7 @@ def _logit(x: Lanes) -> Chances:
 
 
 def _probit(x: Lanes) -> Chances:
-    log_density, ratio = -0.5 * x * x - HALF_LOG_TAU, mills_ratio(abs(x))
-    density = exp(log_density)
-    tail = density * ratio
-    log_tail, tail_slope = log_density + log(ratio), 1.0 / ratio
-    log_rest, rest_slope = log1p_small(-tail), density / (1.0 - tail)
-    up = x > 0.0
-    return (
-        where(up, log_rest, log_tail),
-        where(up, log_tail, log_rest),
-        where(up, rest_slope, tail_slope),
-        -where(up, tail_slope, rest_slope),
-    )
+    return normal_chances(x)
 
 
 def _cloglog(x: Lanes) -> Chances:
@@ -81,7 +70,7 @@ def _mix(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
     return total(summed)
 
 
-@kernel(ROW_SIGNATURE)
+@RowKernel
 def _logit_sum(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
     """The logit's Bernoulli kernel without each row's value: one logarithm serves a whole chunk.
 
@@ -104,8 +93,8 @@ def _logit_sum(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
 
 
 class GateKernels(NamedTuple):
-    bernoulli: Kernel
-    mixer: Kernel
+    bernoulli: RowKernel
+    mixer: RowKernel
 
 
 def _kernels(link: Callable[[Lanes], Chances]) -> GateKernels:
@@ -119,7 +108,8 @@ def _kernels(link: Callable[[Lanes], Chances]) -> GateKernels:
         return value, share * p_slope + rest * q_slope, spread(0.0)
 
     bernoulli.__name__ = f"{link.__name__}_bernoulli"
-    return GateKernels(row_kernel()(bernoulli), specialise(_mix, link, _chances=chances))
+    mixer = RowKernel(specialise(_mix, _chances=chances), link)
+    return GateKernels(row_kernel()(bernoulli), mixer)
 
 
 GATE_KERNELS = {
@@ -128,4 +118,4 @@ GATE_KERNELS = {
     "cloglog": _kernels(_cloglog),
 }
 # Faster forms of some kernels, for the sampler, which wants only the sum over rows.
-SUMMED = {GATE_KERNELS["logit"].bernoulli: _logit_sum}
+SUMMED: dict[RowKernel | None, RowKernel] = {GATE_KERNELS["logit"].bernoulli: _logit_sum}

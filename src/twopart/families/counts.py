@@ -4,15 +4,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import ClassVar, Self
 
 import numpy as np
 from scipy import special
 
-from twopart.compiled.kernel import Kernel
 from twopart.compiled.lanes import Lanes, any_lane, spread, where
 from twopart.families.arrays import elementwise
-from twopart.families.body import Array, Body
+from twopart.families.body import Body
+from twopart.families.pieces import Array
 from twopart.families.special import HALF_LOG_TAU
 
 _MOST_TERMS = 4096
@@ -57,42 +56,30 @@ def first_reaching(
     return enough
 
 
+def stirling_remainder(y: Array) -> Array:
+    """log y! − (y log y − y), for y ≥ 1."""
+    series = 0.5 * np.log(y) + HALF_LOG_TAU + (1 / 12 - (1 / 360 - 1 / 1260 / y**2) / y**2) / y
+    return np.where(y < 100, special.gammaln(y + 1) - y * np.log(y) + y, series)
+
+
 class CountBody(Body):
-    """A Poisson law whose rate may itself be drawn. `kernel` is the law with its zeros."""
+    """A law of whole numbers. `kernel` is the law with its zeros."""
 
     discrete = True
-    gates = ("hurdle", "zero_inflated")
-    level_meaning = "mean before truncation"
-    truncated_kernel: ClassVar[Kernel]
-
-    @staticmethod
-    def outcome_term(y: Array) -> Array:
-        """y log y − y − log y!, for y ≥ 1."""
-        series = 0.5 * np.log(y) + HALF_LOG_TAU + (1 / 12 - (1 / 360 - 1 / 1260 / y**2) / y**2) / y
-        return -np.where(y < 100, special.gammaln(y + 1) - y * np.log(y) + y, series)
-
-    @cached_property
-    def level(self) -> Array:
-        # A level that has underflowed still has a law given y > 0.
-        return np.clip(self.settings["level"].value, 1e-200, 1e300)
+    gives_zeros = True
 
     @property
     @abstractmethod
     def zero_rate(self) -> Array:
         """−log P(0)."""
 
-    @property
-    @abstractmethod
-    def overdispersion(self) -> Array:
-        """The variance over the mean, less 1."""
-
     @abstractmethod
     def plain_tail(self, y: np.ndarray, upper: bool) -> np.ndarray:
         """P(Y > y) or P(Y ≤ y) before truncation, for whole y."""
 
     @abstractmethod
-    def rate_after_first(self, rng: np.random.Generator, waited: np.ndarray) -> np.ndarray:
-        """The expected number of further events, once the first has used up so much `zero_rate`."""
+    def rough_ppf(self, lower: Array) -> Array:
+        """Where the search for a quantile starts."""
 
     @cached_property
     def p_zero(self) -> Array:
@@ -101,10 +88,6 @@ class CountBody(Body):
     @cached_property
     def p_positive(self) -> Array:
         return -np.expm1(-self.zero_rate)
-
-    def at(self, mask: np.ndarray) -> Self:
-        own = [part for part in ("level", "dispersion") if part in self.settings]
-        return type(self)({part: self.settings[part].at(mask) for part in own})
 
     def tails(self, y: Array) -> tuple[np.ndarray, np.ndarray]:
         """`cdf` and `sf`, each with its own relative precision."""
@@ -125,7 +108,47 @@ class CountBody(Body):
         return np.where(y < 1, 1.0, np.minimum(above, 1.0))
 
     def ppf(self, lower: Array, upper: Array) -> Array:
-        """NaN where summing cannot decide; `Distribution` then searches its own cdf."""
+        """NaN where it is left undecided; `Distribution` then searches its own cdf."""
+        return np.nan
+
+
+def poisson_draws(rng: np.random.Generator, rate: Array, shape: tuple[int, ...]) -> Array:
+    rate = np.clip(rate, 0.0, 1e300)
+    # NumPy's sampler loses precision at huge rates, where the law is as good as normal.
+    modest = rate < 1e10
+    counts = rng.poisson(np.where(modest, rate, 0.0))
+    if np.all(modest):
+        return counts
+    return np.where(modest, counts, np.round(rate + np.sqrt(rate) * rng.standard_normal(shape)))
+
+
+def first_event(rng: np.random.Generator, p_positive: Array, shape: tuple[int, ...]) -> Array:
+    """How much of a rate is used up by the first event, given that one came."""
+    return -np.log1p(-rng.random(shape) * p_positive)
+
+
+class MixedPoissonBody(CountBody):
+    """A Poisson law whose rate may itself be drawn."""
+
+    @staticmethod
+    def outcome_term(y: Array, trials: Array) -> Array:
+        return -stirling_remainder(y)
+
+    @cached_property
+    def level(self) -> Array:
+        # A level that has underflowed still has a law given y > 0.
+        return np.clip(self.settings["level"].value, 1e-200, 1e300)
+
+    @property
+    @abstractmethod
+    def overdispersion(self) -> Array:
+        """The variance over the mean, less 1."""
+
+    @abstractmethod
+    def rate_after_first(self, rng: np.random.Generator, waited: np.ndarray) -> np.ndarray:
+        """The expected number of further events, once the first has used up so much `zero_rate`."""
+
+    def ppf(self, lower: Array, upper: Array) -> Array:
         base = self.level / (1.0 + self.overdispersion)
         growth = self.overdispersion / (1.0 + self.overdispersion)
         near = (self.zero_rate < 700) & (self.level < _MOST_TERMS) & (upper > 2 * _TIE)
@@ -141,20 +164,9 @@ class CountBody(Body):
         shape = self.level * ratio / scale / scale
         return self.level + scale * (special.gammaincinv(shape, np.minimum(q, 1 - 1e-16)) - shape)
 
-    def mean(self) -> Array:
-        return self.level / self.p_positive
-
     def var(self) -> Array:
         return self.mean() * (1.0 + self.overdispersion) * self.sf(1.0)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        # Draw when the first event came, given that one did, and then count the others.
-        waited = -np.log1p(-rng.random(shape) * self.p_positive)
-        rate = np.clip(self.rate_after_first(rng, waited), 0.0, 1e300)
-        # NumPy's sampler loses precision at huge rates, where the law is as good as normal.
-        modest = rate < 1e10
-        others = rng.poisson(np.where(modest, rate, 0.0))
-        if np.all(modest):
-            return 1.0 + others
-        normal = np.round(rate + np.sqrt(rate) * rng.standard_normal(shape))
-        return 1.0 + np.where(modest, others, normal)
+        waited = first_event(rng, self.p_positive, shape)
+        return 1.0 + poisson_draws(rng, self.rate_after_first(rng, waited), shape)

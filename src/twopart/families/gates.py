@@ -1,44 +1,43 @@
-"""Gates: how each shares out probability, and how it splits a likelihood into terms."""
+"""Gates: how each shares out probability among an exact 0, an exact 1 and the body."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from twopart.compiled.kernel import Kernel
-from twopart.families.body import Array, Body
+from twopart.families.body import Body, Seen
 from twopart.families.chances import GATE_KERNELS
 from twopart.families.links import Link, Setting
+from twopart.families.parts import Part, Scale, chance
+from twopart.families.pieces import Array, Piece
+
+Links = dict[str, Link]
+_UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}  # about the same change in a chance
 
 
-@dataclass(frozen=True)
-class Term:
-    """A kernel and the outcomes that it applies to: a `Factor` before its rows are picked."""
-
-    kernel: Kernel
-    parts: tuple[str, str | None, str | None]
-    mask: np.ndarray
-    statistics: tuple[Array, Array]
-    mixer: Kernel | None = None
+def _event(part: str, links: Links, mask: np.ndarray, happened: Array) -> Piece:
+    kernel = GATE_KERNELS[links[part].name].bernoulli
+    return Piece(kernel, (part,), mask, (happened,), poolable=True)
 
 
-def _event(part: str, links: dict[str, Link], mask: np.ndarray, happened: Array) -> Term:
-    return Term(GATE_KERNELS[links[part].name].bernoulli, (part, None, None), mask, (happened, 0.0))
+def _chance_scale(link: Link, seen: Seen, happened: np.ndarray, among: np.ndarray) -> Scale:
+    share = (float(seen.weights[happened].sum()) + 0.5) / (float(seen.weights[among].sum()) + 1)
+    return Scale(0.0, default_unit(link), float(link.apply(share)))
 
 
-def _body(body: type[Body], y: np.ndarray, mask: np.ndarray, truncated: bool = False) -> Term:
-    kernel = body.truncated_kernel if truncated else body.kernel  # type: ignore[attr-defined]
-    parts = ("level", "dispersion" if body.dispersion_name else None, None)
-    return Term(kernel, parts, mask, body.statistics(np.where(mask, y, 0.5)))
+def default_unit(link: Link) -> float:
+    return _UNITS.get(link.name, 1.0)
 
 
 class Gate:
     """No gate, and the base of the others. An instance holds the chances at given values."""
 
-    name: ClassVar[str | None] = None
-    parts: ClassVar[tuple[str, ...]] = ()
-    truncates: ClassVar[bool] = False  # whether a count body is kept from giving zeros
+    prefix: ClassVar[str] = ""  # of a family's name
+    parts: ClassVar[tuple[Part, ...]] = ()
+    reads_level: ClassVar[bool] = False  # whether its chances depend on the body's level too
+    truncates: ClassVar[bool] = False  # whether a body is kept from giving zeros of its own
+    gives_zeros: ClassVar[bool] = False
     gives_ones: ClassVar[bool] = False
 
     def __init__(self, settings: dict[str, Setting]) -> None:
@@ -56,47 +55,59 @@ class Gate:
     @property
     def passed(self) -> Array:
         """The chance that the outcome is left to the body."""
-        return self.settings[self.parts[0]].complement if self.parts else 1.0
+        return self.settings[self.parts[0].name].complement if self.parts else 1.0
 
     @staticmethod
-    def terms(body: type[Body], links: dict[str, Link], y: np.ndarray) -> list[Term]:
-        return [_body(body, y, y >= 0 if body.discrete else (y > 0) & (y < body.upper))]
+    def pieces(links: Links, mask: np.ndarray, zero: Array, one: Array) -> list[Piece]:
+        """The chance that it gave a 0 where `zero`, a 1 where `one`, and elsewhere passed."""
+        return []
+
+    @staticmethod
+    def scales(links: Links, seen: Seen, of_body: dict[str, Scale]) -> dict[str, Scale]:
+        return {}
 
 
 class Hurdle(Gate):
-    name = "hurdle"
-    parts = ("zero",)
+    prefix = "hurdle_"
+    parts = (chance("zero", "chance of a zero"),)
     truncates = True
+    gives_zeros = True
 
     @cached_property
     def zero(self) -> Array:
         return self.settings["zero"].value
 
     @staticmethod
-    def terms(body: type[Body], links: dict[str, Link], y: np.ndarray) -> list[Term]:
-        inside = (y > 0) & (y < body.upper)
-        gate = _event("zero", links, inside | (y == 0), y == 0)
-        return [gate, _body(body, y, inside, truncated=body.discrete)]
+    def pieces(links: Links, mask: np.ndarray, zero: Array, one: Array) -> list[Piece]:
+        return [_event("zero", links, mask, zero)]
+
+    @staticmethod
+    def scales(links: Links, seen: Seen, of_body: dict[str, Scale]) -> dict[str, Scale]:
+        return {"zero": _chance_scale(links["zero"], seen, seen.y == 0, seen.y >= 0)}
 
 
 class ZeroInflated(Hurdle):
-    name = "zero_inflated"
+    prefix = "zero_inflated_"
     truncates = False
 
-    @staticmethod
-    def terms(body: type[Body], links: dict[str, Link], y: np.ndarray) -> list[Term]:
-        if not body.discrete:
-            return Hurdle.terms(body, links, y)
-        positive = _body(body, y, y > 0)
-        mixer = GATE_KERNELS[links["zero"].name].mixer
-        parts = ("level", positive.parts[1], "zero")
-        zeros = Term(body.kernel, parts, y == 0, body.statistics(0.0), mixer)
-        return [_event("zero", links, y > 0, 0.0), positive, zeros]
+
+def with_structural_zeros(own_zeros: Piece, links: Links) -> Piece:
+    """A body's chance of a zero becomes that of any zero. This is a fast form of a mixture."""
+    level, dispersion = (*own_zeros.parts, None)[:2]
+    mixer = GATE_KERNELS[links["zero"].name].mixer
+    # Rows that differ in their number of trials can no longer be averaged.
+    alike = all(np.ndim(each) == 0 for each in own_zeros.statistics)
+    parts = level, dispersion, "zero"
+    return replace(own_zeros, parts=parts, mixer=mixer, poolable=own_zeros.poolable and alike)
 
 
 class ZeroOneInflated(Gate):
-    name = "zero_one_inflated"
-    parts = ("boundary", "one")
+    prefix = "zero_one_inflated_"
+    parts = (
+        chance("boundary", "chance of a 0 or a 1"),
+        chance("one", "chance of a 1, given a 0 or a 1"),
+    )
+    gives_zeros = True
     gives_ones = True
 
     @cached_property
@@ -108,15 +119,22 @@ class ZeroOneInflated(Gate):
         return self.settings["boundary"].value * self.settings["one"].value
 
     @staticmethod
-    def terms(body: type[Body], links: dict[str, Link], y: np.ndarray) -> list[Term]:
-        inside, boundary = (y > 0) & (y < 1), (y == 0) | (y == 1)
-        return [
-            _event("boundary", links, inside | boundary, boundary),
-            _event("one", links, boundary, y == 1),
-            _body(body, y, inside),
-        ]
+    def pieces(links: Links, mask: np.ndarray, zero: Array, one: Array) -> list[Piece]:
+        bound = zero | one
+        return [_event("boundary", links, mask, bound), _event("one", links, mask & bound, one)]
+
+    @staticmethod
+    def scales(links: Links, seen: Seen, of_body: dict[str, Scale]) -> dict[str, Scale]:
+        bound = (seen.y == 0) | (seen.y == 1)
+        return {
+            "boundary": _chance_scale(links["boundary"], seen, bound, seen.y >= 0),
+            "one": _chance_scale(links["one"], seen, seen.y == 1, bound),
+        }
 
 
-GATES: dict[str | None, type[Gate]] = {
-    gate.name: gate for gate in (Hurdle, ZeroInflated, ZeroOneInflated, Gate)
-}
+Makeup = tuple[type[Gate], type[Body]]
+
+
+def alone_and_with(body: type[Body], *gates: type[Gate]) -> dict[str, Makeup]:
+    """The families that a body makes, by name."""
+    return {f"{gate.prefix}{body.name}": (gate, body) for gate in gates} | {body.name: (Gate, body)}

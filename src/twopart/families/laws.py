@@ -1,7 +1,7 @@
 """A gate and a body at given values: the law of the outcome."""
 
-from collections.abc import Callable
-from functools import cached_property, wraps
+from collections.abc import Callable, Iterable
+from functools import cached_property, reduce, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 
 from twopart.errors import ModelError
 from twopart.families.arrays import add_values
-from twopart.families.body import Array, Body
+from twopart.families.body import Body
 from twopart.families.counts import CountBody, first_reaching
 from twopart.families.gates import Gate
+from twopart.families.likelihood import Likelihood
 from twopart.families.links import Setting, picked
+from twopart.families.pieces import Array, Piece
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -54,30 +56,31 @@ class Distribution:
     Any law here is a chance of 0, a chance of 1 from the gate, and the body's positive values.
     """
 
-    def __init__(self, gate: type[Gate], body: type[Body], settings: dict[str, Setting]) -> None:
-        self._gate, self._body, self._settings = gate(settings), body(settings), settings
+    def __init__(
+        self, name: str, gate: type[Gate], body: type[Body], settings: dict[str, Setting]
+    ) -> None:
+        self._name, self._settings = name, settings
+        self._gate, self._body = gate(settings), body(settings)
         self.shape = np.broadcast_shapes(*(setting.given.shape for setting in settings.values()))
-        # The body, if it gives zeros of its own.
-        self._counts = cast(CountBody, self._body) if body.discrete and not gate.truncates else None
+        self._own_zeros = body.gives_zeros and not gate.truncates
 
     def __repr__(self) -> str:
-        family = "_".join(filter(None, (self._gate.name, self._body.name)))
         shown = (
             f"{part}={np.array2string(np.asarray(setting.value), threshold=6, separator=', ')}"
             for part, setting in self._settings.items()
         )
-        return f"distribution({family!r}, {', '.join(shown)})"
+        return f"distribution({self._name!r}, {', '.join(shown)})"
 
     @cached_property
     def _zero(self) -> Array:
-        if self._counts:
-            return self._gate.zero + self._gate.passed * self._counts.p_zero
+        if self._own_zeros:
+            return self._gate.zero + self._gate.passed * self._body.p_zero
         return self._gate.zero
 
     @cached_property
     def _inside(self) -> Array:
         """The chance of a positive value from the body."""
-        return self._gate.passed * self._counts.p_positive if self._counts else self._gate.passed
+        return self._gate.passed * self._body.p_positive if self._own_zeros else self._gate.passed
 
     @cached_property
     def _positive_shares(self) -> tuple[Array, ...]:
@@ -101,26 +104,54 @@ class Distribution:
             ) from None
         return values
 
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        links = {part: setting.link for part, setting in self._settings.items()}
+        return Likelihood(type(self._gate), type(self._body), links, self._body.trials)
+
+    def _add(self, out: np.ndarray, pieces: Iterable[Piece]) -> np.ndarray:
+        """Add each piece's log probability to `out`, on its own rows."""
+        for piece in pieces:
+            if piece.kernel is None:
+                ways = (self._add(np.zeros(out.shape), way) for way in piece.ways)
+                out += np.where(piece.mask, reduce(np.logaddexp, ways), 0.0)
+                continue
+            predictors = [self._settings[part].predictor if part else None for part in piece.parts]
+            add_values(out, piece.mask, piece.statistics, predictors, piece.kernel, piece.mixer)
+        return out
+
     @_answer
     def logpdf(self, y: ArrayLike) -> Array:
         """The log probability at 0, at 1 and at a count; the log density elsewhere."""
-        given, body = self._argument("y", y), type(self._body)
-        possible = np.isfinite(given) & (given == np.floor(given) if body.discrete else True)
+        given, body = self._argument("y", y), self._body
+        possible = np.isfinite(given) & (given <= body.largest)
+        if body.discrete:
+            possible &= given == np.floor(given)
         outcome = np.where(possible, given, -1.0)
-        links = {part: setting.link for part, setting in self._settings.items()}
-        terms = self._gate.terms(body, links, outcome)
-        start = np.where(np.isnan(given), np.nan, -np.inf)
-        for term in terms:
-            start[term.mask] = 0.0
+        pieces = self._likelihood.exact(outcome)
+        start = np.where(np.isnan(given), np.nan, np.full(outcome.shape, -np.inf))
+        for piece in pieces:
+            start[piece.mask] = 0.0
         inside = (outcome > 0) & (outcome < body.upper)
-        start[inside] = body.outcome_term(outcome[inside])
+        start[inside] = body.outcome_term(outcome[inside], picked(body.trials, inside))
         out = np.broadcast_to(start, np.broadcast_shapes(start.shape, self.shape)).copy()
-        for term in terms:
-            predictors = [self._settings[part].predictor if part else None for part in term.parts]
-            add_values(out, term.mask, [*term.statistics, *predictors], term.kernel, term.mixer)
-        return out
+        return self._add(out, pieces)
 
     logpmf = logpdf
+
+    @_answer
+    def log_probability(self, lower: np.ndarray, upper: np.ndarray) -> Array:
+        """log P(lower ≤ Y ≤ upper) for bounds within the support; `logpdf` where they are equal."""
+        censored = lower < upper
+        out = np.where(censored, 0.0, self.logpdf(np.where(censored, -1.0, lower)))
+        return self._add(out, self._likelihood.censored(lower, upper))
+
+    @_answer
+    def mass(self, y: np.ndarray) -> Array:
+        """P(Y = y)."""
+        if self._body.discrete:
+            return self.pdf(y)
+        return np.where(y == 0, self._zero, np.where(y == 1, self._gate.one, 0.0))
 
     def pdf(self, y: ArrayLike) -> Array:
         return np.exp(self.logpdf(y))
@@ -157,7 +188,7 @@ class Distribution:
         shape = np.broadcast_shapes(np.shape(lower), self.shape)
         result = np.empty(shape)
         np.copyto(result, body.ppf(lower, upper))
-        np.copyto(result, body.upper, where=(upper <= 0) | (inside == 0))
+        np.copyto(result, body.largest, where=(upper <= 0) | (inside == 0))
         np.copyto(result, 0.0, where=q <= zero)
         np.copyto(result, np.nan, where=np.isnan(q))
         if body.discrete and (undecided := np.isnan(result)).any():
@@ -184,9 +215,18 @@ class Distribution:
 
     @_answer
     def mean(self) -> Array:
-        amount = self._body.level if self._counts else self._body.mean()
+        amount = self._body.mean_with_zeros if self._own_zeros else self._body.mean()
         mean = _weigh(self._gate.passed, amount)
         return mean + self._gate.one if self._gate.gives_ones else mean
+
+    @_answer
+    def proportion(self) -> Array:
+        """The mean of a count, as a share of its total."""
+        if not self._body.has_trials:
+            raise ModelError(f"{self._name} has no trials, so it has no proportion.")
+        if self._own_zeros:
+            return self._gate.passed * self._body.level
+        return self.mean() / self._body.trials
 
     @_answer
     def mean_positive(self) -> Array:
@@ -234,7 +274,7 @@ class Distribution:
         rng = np.random.default_rng(random_state)
         # Rounding must not put a draw on a bound, where it would pass for the gate's.
         draws = np.clip(self._body.draw(rng, shape), _SMALLEST, np.nextafter(self._body.upper, 0))
-        if self._gate.parts or self._counts:
+        if self._gate.parts or self._own_zeros:
             chance = rng.random(shape)
             draws = np.where(chance < self._zero, 0.0, draws)
             if self._gate.gives_ones:

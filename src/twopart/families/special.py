@@ -4,7 +4,7 @@ import math
 
 from twopart.compiled.elementary import exp, expm1, log, log1p_small
 from twopart.compiled.kernel import inline
-from twopart.compiled.lanes import Lanes, any_lane, spread, sqrt, where
+from twopart.compiled.lanes import Lanes, Mask, any_lane, spread, sqrt, where
 
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 # Past this count or shape, the rounding of terms that nearly cancel would reach 1e-10.
@@ -44,6 +44,12 @@ def smaller(x: Lanes, bound: Lanes) -> Lanes:
 @inline
 def larger(x: Lanes, bound: Lanes) -> Lanes:
     return where(x < bound, bound, x)
+
+
+@inline
+def nearest_whole(x: Lanes) -> Lanes:
+    """Adding this much leaves no room for a fraction."""
+    return (x + 1.5 * 2.0**52) - 1.5 * 2.0**52
 
 
 @inline
@@ -123,6 +129,43 @@ def mills_ratio(x: Lanes) -> Lanes:
     """The normal upper tail over the density, for x ≥ 0."""
     capped = smaller(x, 1e25)
     return _polynomial(capped, _MILLS_ABOVE)[0] / _polynomial(capped, _MILLS_BELOW)[0]
+
+
+@inline
+def normal_chances(x: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """The logarithms of the normal law's lower and upper tail, and the derivative of each."""
+    log_density, ratio = -0.5 * x * x - HALF_LOG_TAU, mills_ratio(abs(x))
+    density = exp(log_density)
+    tail = density * ratio
+    log_tail, tail_slope = log_density + log(ratio), 1.0 / ratio
+    log_rest, rest_slope = log1p_small(-tail), density / (1.0 - tail)
+    up = x > 0.0
+    return (
+        where(up, log_rest, log_tail),
+        where(up, log_tail, log_rest),
+        where(up, rest_slope, tail_slope),
+        -where(up, tail_slope, rest_slope),
+    )
+
+
+@inline
+def log_complement(log_p: Lanes) -> Lanes:
+    """log(1 − p)."""
+    return where(log_p < -1.0, log1p_small(-exp(log_p)), log(-expm1(log_p)))
+
+
+@inline
+def both_tails(log_tail: Lanes, is_lower: Mask) -> tuple[Lanes, Lanes]:
+    """The logarithms of the lower and the upper tail, from one of them."""
+    log_tail = smaller(log_tail, 0.0)
+    other = log_complement(log_tail)
+    return where(is_lower, log_tail, other), where(is_lower, other, log_tail)
+
+
+@inline
+def log_add(x: Lanes, y: Lanes) -> Lanes:
+    """log(exp(x) + exp(y))."""
+    return larger(x, y) + where(x == y, math.log(2.0), log1p_small(exp(-abs(x - y))))
 
 
 @inline

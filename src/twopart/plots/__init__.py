@@ -2,7 +2,7 @@
 
 from twopart.plots.curves import curves, zero_against_level
 from twopart.plots.estimates import densities, effects, intervals, parameters
-from twopart.plots.kinds import KINDS, plot_experiment, plot_fit
+from twopart.plots.kinds import KINDS, plot_fit
 from twopart.plots.predictive import checks
 from twopart.plots.sampling import ranks, traces
 
@@ -14,7 +14,6 @@ __all__ = [
     "effects",
     "intervals",
     "parameters",
-    "plot_experiment",
     "plot_fit",
     "ranks",
     "traces",

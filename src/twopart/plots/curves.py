@@ -5,22 +5,52 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twopart.design.matrices import INTERCEPT
-from twopart.design.names import coefficient_name
+from twopart.columns.matrices import INTERCEPT
 from twopart.errors import ModelError, choices
 from twopart.plots.style import COLOURS, axes, legend, log_axis, plain, titled
-from twopart.results import Fit
+from twopart.results import Fitted
 from twopart.results.averages import Averager
 from twopart.results.estimate import summarise
 from twopart.results.quantities import resolve
 from twopart.results.row_samples import stand_ins
 from twopart.tables import label, ordered_levels
+from twopart.terms.names import coefficient_name
 
 _MOST_POINTS = 3000
 _AVERAGED_ROWS = 500
 
 
-def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 60) -> Any:
+def _gate(fit: Fitted) -> tuple[str, str]:
+    """The quantity that stands for the gate, and its meaning. A family may have no such part."""
+    gates = fit.family.named("gate")
+    return (gates[0], fit.family.meaning(gates[0])) if gates else ("p_zero", "chance of a zero")
+
+
+def _scatter(
+    ax: Any, x: np.ndarray, y: np.ndarray, censored: np.ndarray, bounded: bool
+) -> dict[str, Any]:
+    """The data, coloured by the component that gave them."""
+    zeros, ones = (y == 0) & ~censored, (y == 1) & ~censored & bounded
+    kinds = [
+        ("zeros", zeros, COLOURS[4], "o"),
+        ("ones", ones, COLOURS[2], "o"),
+        (
+            "between 0 and 1" if bounded else "positive values",
+            ~(zeros | ones | censored),
+            "0.45",
+            "o",
+        ),
+        ("censored", censored, COLOURS[3], "D"),
+    ]
+    size = 14 if len(y) < 500 else 5
+    return {
+        name: ax.scatter(x[mask], y[mask], size, colour, marker=marker, alpha=0.6, linewidths=0)
+        for name, mask, colour, marker in kinds
+        if mask.any()
+    }
+
+
+def curves(fit: Fitted, variable: str | None = None, ax: Any = None, draws: int = 60) -> Any:
     """Draws of the mean and of the gate against a variable, over the data.
 
     Other variables are averaged over the fitted rows.
@@ -32,7 +62,7 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
     variable = variable or next(iter(numeric or known), None)
     if variable not in known:
         raise ModelError(f"The model has no predictor {variable!r}. {choices(variable, known)}")
-    ax, rng, handles = axes(ax, 4.2), np.random.default_rng(0), {}
+    ax, rng = axes(ax, 4.2), np.random.default_rng(0)
     shown = rng.permutation(fit.n_rows)[:_MOST_POINTS]
     if variable in numeric:
         x = fit.data[variable].to_numpy(float)
@@ -43,24 +73,21 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
         ax.set_xticks(
             places, [plain(each, 14) for each in values], rotation=90 * (len(values) > 12)
         )
-    y, bounded = fit.y[shown], fit.family.body.upper == 1
-    kinds = {"zeros": y == 0, "ones": (y == 1) & bounded}
-    kinds["between 0 and 1" if bounded else "positive values"] = ~kinds["zeros"] & ~kinds["ones"]
-    for (name, mask), colour in zip(kinds.items(), (COLOURS[4], COLOURS[2], "0.45"), strict=True):
-        if mask.any():
-            handles[name] = ax.scatter(
-                x[shown][mask], y[mask], 14 if len(y) < 500 else 5, colour, alpha=0.6, linewidths=0
-            )
+    observed = fit.observed.take(shown)
+    y = observed.y if observed.trials is None else np.minimum(observed.y / observed.trials, 1)
+    bounded = fit.family.parts["level"].bounds[1] == 1
+    handles = _scatter(ax, x[shown], y, observed.censored, bounded)
     fewer, (rows, weights) = fit.thinned(draws), stand_ins(fit, _AVERAGED_ROWS)
-    lines = {"mean": (ax, "mean", COLOURS[0])}
-    if fit.family.gate:
-        gate, side = fit.family.parts[1], ax if bounded else ax.twinx()
-        lines[fit.family.meaning(gate)] = side, gate, COLOURS[1]
+    mean = "mean" if observed.trials is None else "proportion"
+    lines = {mean: (ax, mean, COLOURS[0])}
+    if fit.family.gives_zeros:
+        (gate, meaning), side = _gate(fit), ax if bounded else ax.twinx()
+        lines[meaning] = side, gate, COLOURS[1]
         if side is not ax:
             top = max(np.quantile(y, 0.995), y[y > 0].min(initial=y.max()))
             ax.set_ylim(-0.03 * top, 1.03 * top)
             side.set_ylim(-0.03, 1.03)
-            side.set_ylabel(fit.family.meaning(gate), color=COLOURS[1])
+            side.set_ylabel(meaning, color=COLOURS[1])
             side.spines["top"].set_visible(False)
     for name, (panel, quantity, colour) in lines.items():
         averager = Averager(fewer, resolve(quantity, fit.family), rows, [], "conditional", weights)
@@ -71,12 +98,15 @@ def curves(fit: Fit, variable: str | None = None, ax: Any = None, draws: int = 6
             places, np.median(drawn, axis=1), style, color=colour, ms=24, mew=2
         )
     legend(ax, handles)
-    return titled(ax, variable, fit.outcome, fit.warning)
+    share = "" if observed.trials is None else f" / {fit.model.outcome.trials}"
+    return titled(ax, variable, fit.outcome + share, fit.warning)
 
 
-def _coupling_line(fit: Fit, part: str, source: str, grid: np.ndarray) -> np.ndarray | None:
+def _coupling_line(fit: Fitted, part: str, source: str, grid: np.ndarray) -> np.ndarray | None:
     """Draws of a part along a grid of another's values, if it depends on nothing else."""
-    matrix, links = fit.matrices.parts[part], fit.family.links
+    if part not in fit.layout.parts:
+        return None
+    matrix, links = fit.layout.parts[part], fit.family.links
     alone = [c.source for c in matrix.couplings] == [source] and matrix.couplings[0].values is None
     if (
         not alone
@@ -104,18 +134,19 @@ def _name_points(ax: Any, x: np.ndarray, y: np.ndarray, names: pd.Series) -> Non
         ax.annotate(text, (x[k], y[k]), xytext=(6, 3), textcoords="offset points", **slant)
 
 
-def zero_against_level(fit: Fit, ax: Any = None) -> Any:
+def zero_against_level(fit: Fitted, ax: Any = None) -> Any:
     """The gate against the level in a typical group, with the coupling's curve if there is one."""
-    if fit.family.gate is None:
-        raise ModelError(f"{fit.family.name} has no gate to plot.")
-    gate, names = fit.family.parts[1], fit.design.formulas.predictors
+    if not fit.family.gives_zeros:
+        raise ModelError(f"{fit.family.name} has no zeros to plot.")
+    (gate, meaning), names = _gate(fit), fit.design.formulas.predictors
+    largest = fit.family.parts["level"].bounds[1]
     rows = fit.data.drop_duplicates(names) if names else fit.data[:1]
     rows = rows.iloc[:: -(-len(rows) // 60)]
     level, chance = (fit.predict(rows, part, "typical").table for part in ("level", gate))
     ax, handles = axes(ax, 4.2), {}
     span = (
         level["estimate"].min() / 1.5,
-        min(level["estimate"].max() * 1.5, 0.999 * fit.family.body.upper),
+        min(level["estimate"].max() * 1.5, 0.999 * largest),
     )
     chances = np.linspace(0.02, 0.98, 80)
     for part, source, grid in (("level", gate, chances), (gate, "level", np.geomspace(*span, 80))):
@@ -138,10 +169,8 @@ def zero_against_level(fit: Fit, ax: Any = None) -> Any:
         _name_points(
             ax, level["estimate"].to_numpy(), chance["estimate"].to_numpy(), rows[names[0]]
         )
-    if fit.family.body.upper > 1:
+    if largest > 1:
         log_axis(ax, "x")
     ax.set_ylim(0, 1)
     legend(ax, handles)
-    return titled(
-        ax, f"{fit.outcome}: {fit.family.meaning('level')}", fit.family.meaning(gate), fit.warning
-    )
+    return titled(ax, f"{fit.outcome}: {fit.family.meaning('level')}", meaning, fit.warning)

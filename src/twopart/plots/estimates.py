@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from twopart.errors import LimitError
 from twopart.plots.style import COLOURS, axes, legend, log_axis, plain, titled
-from twopart.results import Estimate, Fit
+from twopart.results import EstimateData, Fitted
 from twopart.tables import label
 
 MOST_ROWS = 200
@@ -37,13 +37,13 @@ def interval_rows(ax: Any, names: list[str], tables: Mapping[str, pd.DataFrame])
 
 
 def intervals(
-    estimates: Estimate | Mapping[str, Estimate],
+    estimates: EstimateData | Mapping[str, EstimateData],
     ax: Any = None,
     log: bool | None = None,
     line: float | None = None,
 ) -> Any:
     """Medians and 95% intervals, of one estimate or of several models' side by side."""
-    named = {"": estimates} if isinstance(estimates, Estimate) else estimates
+    named = {"": estimates} if isinstance(estimates, EstimateData) else estimates
     first = next(iter(named.values()))
     keys = (
         first.keys.drop(columns="versus")
@@ -67,14 +67,14 @@ def intervals(
 
 
 def effects(
-    fit: Fit, variable: str, ax: Any = None, scale: str = "difference", **options: Any
+    fit: Fitted, variable: str, ax: Any = None, scale: str = "difference", **options: Any
 ) -> Any:
     """`Fit.effect`, with a line at no effect."""
     ratio = scale == "ratio"
     return intervals(fit.effect(variable, scale=scale, **options), ax, ratio, float(ratio))
 
 
-def parameters(fit: Fit, ax: Any = None) -> Any:
+def parameters(fit: Fitted, ax: Any = None) -> Any:
     table = fit.summary()[:MOST_ROWS]
     ax = interval_rows(ax, list(table.index), {"": table})
     ax.axvline(0, color="0.4", linewidth=0.8, linestyle="--")
@@ -82,7 +82,7 @@ def parameters(fit: Fit, ax: Any = None) -> Any:
 
 
 def densities(
-    estimate: Estimate, ax: Any = None, line: float | None = 0.0, tail: float = 0.002
+    estimate: EstimateData, ax: Any = None, line: float | None = 0.0, tail: float = 0.002
 ) -> Any:
     """Each row's distribution, without the outer `tail` on each side."""
     ax, handles, rows = axes(ax, 3.0), {}, estimate.values[: len(COLOURS)]

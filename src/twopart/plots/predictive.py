@@ -1,20 +1,18 @@
 """Figures of predictive checks: the data against data simulated from the fit."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from twopart.checking.checks import CheckData
 from twopart.errors import ModelError, choices
 from twopart.plots.style import COLOURS, axes, legend, log_axis, plain, titled
-
-if TYPE_CHECKING:
-    from twopart.analyses.checks import Check
 
 _ENDS = (0.025, 0.975)
 
 
-def _zeros(check: "Check", ax: Any) -> None:
+def _zeros(check: CheckData, ax: Any) -> None:
     name = min(check.groups, key=lambda key: len(check.groups[key][1]) > 15, default="")
     codes, levels = check.groups.get(name, (np.zeros(len(check.y)), []))
     masks = [codes >= 0, *(codes == k for k in range(min(len(levels), 15)))]
@@ -31,7 +29,7 @@ def _zeros(check: "Check", ax: Any) -> None:
     titled(ax, name, "share of zeros")
 
 
-def _distribution(check: "Check", ax: Any, tail: bool) -> None:
+def _distribution(check: CheckData, ax: Any, tail: bool) -> None:
     handles, upper = {}, check.fit.family.body.upper
     for values, name in [*((each, "model") for each in check.replicated.T[:40]), (check.y, "data")]:
         own = np.sort(values[(values > 0) & (values < upper)])
@@ -57,7 +55,7 @@ def _distribution(check: "Check", ax: Any, tail: bool) -> None:
     )
 
 
-def _rootogram(check: "Check", ax: Any) -> None:
+def _rootogram(check: CheckData, ax: Any) -> None:
     if not check.fit.family.body.discrete:
         raise ModelError("A rootogram is for counts. Plot 'positives' instead.")
     width = 1 + int(np.quantile(check.y, 0.99)) // 40
@@ -71,7 +69,7 @@ def _rootogram(check: "Check", ax: Any) -> None:
     titled(ax, check.fit.outcome, "square root of frequency")
 
 
-def _residuals(check: "Check", ax: Any) -> None:
+def _residuals(check: CheckData, ax: Any) -> None:
     count = len(check.y)
     order = np.unique(np.round(special.ndtr(np.linspace(-4.5, 4.5, 600)) * (count - 1))) + 1
     expected = special.ndtri((order - 0.5) / count)
@@ -93,7 +91,7 @@ _PANELS = {
 }
 
 
-def checks(check: "Check", kind: str | None = None, ax: Any = None) -> Any:
+def checks(check: CheckData, kind: str | None = None, ax: Any = None) -> Any:
     """One of "zeros", "positives", "tail", "rootogram" and "residuals", or four of them."""
     if kind is not None and kind not in _PANELS:
         raise ModelError(f"There is no check figure {kind!r}. {choices(kind, _PANELS)}")

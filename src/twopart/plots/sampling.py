@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from twopart.plots.style import COLOURS, axes, plain, titled
-from twopart.results import Fit
+from twopart.results import Fitted
 from twopart.results.averages import as_list
 
 _SHOWN = 6
 
 
-def _panels(fit: Fit, names: Any, ax: Any) -> tuple[Any, list[tuple[Any, np.ndarray]]]:
+def _panels(fit: Fitted, names: Any, ax: Any) -> tuple[Any, list[tuple[Any, np.ndarray]]]:
     """By default, the parameters with the smallest ESS."""
     order = np.argsort(fit.diagnostics.ess)[: _SHOWN if ax is None else np.size(ax)]
     names = as_list(names) or [fit.parameters[k] for k in sorted(order)]
@@ -23,7 +23,7 @@ def _panels(fit: Fit, names: Any, ax: Any) -> tuple[Any, list[tuple[Any, np.ndar
     return ax, [(panel, fit.draws(name)) for panel, name in zip(np.ravel(ax), names, strict=False)]
 
 
-def traces(fit: Fit, names: str | Sequence[str] | None = None, ax: Any = None) -> Any:
+def traces(fit: Fitted, names: str | Sequence[str] | None = None, ax: Any = None) -> Any:
     ax, panels = _panels(fit, names, ax)
     for panel, draws in panels:
         for k, chain in enumerate(draws):
@@ -33,7 +33,7 @@ def traces(fit: Fit, names: str | Sequence[str] | None = None, ax: Any = None) -
     return ax
 
 
-def ranks(fit: Fit, names: str | Sequence[str] | None = None, ax: Any = None) -> Any:
+def ranks(fit: Fitted, names: str | Sequence[str] | None = None, ax: Any = None) -> Any:
     """Histograms of each chain's ranks among all draws. They are flat if the chains agree."""
     ax, panels = _panels(fit, names, ax)
     for panel, draws in panels:

@@ -1,1 +1,17 @@
-"""From a design, a family and priors to a compiled log density."""
+"""From a model's terms, priors and observations to a compiled log density.
+
+Read in this order:
+
+- `separation.py` splits the model into posteriors that share no parameter.
+- `rows.py` gives each piece of the likelihood its rows, reduced to as few as say the same.
+- `posterior.py` records one posterior on a tape, step by step.
+- `values.py` knows where the coefficients of each block are on that tape.
+- `whitening.py` is the change of variables for group effects and other large sets of levels.
+- `approximations.py` has the normal approximations that whitening is built around.
+- `program.py` lays the tape and the rows out in memory for the compiled code in `tape/`.
+"""
+
+from twopart.posterior.posterior import Posterior
+from twopart.posterior.separation import separate_posteriors
+
+__all__ = ["Posterior", "separate_posteriors"]

@@ -1,112 +1,98 @@
-"""A posterior, or a share of one that has no parameter in common with the rest."""
+"""One posterior as the samplers see it: coordinates in, a log density and reported values out."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from twopart.design.matrices import Grouping, Matrices
-from twopart.design.names import coefficient_name, effect_name
-from twopart.families import Factor, Family
-from twopart.posterior.blocks import OFFSET, Rows, factor_rows, predictor_blocks
-from twopart.posterior.density import log_density
-from twopart.posterior.parameters import Parameters
+from twopart.columns.matrices import Indexed
+from twopart.errors import ModelError
+from twopart.families import Piece
+from twopart.families.chances import GATE_KERNELS
+from twopart.posterior.approximations import Approximations
 from twopart.posterior.program import Program
-from twopart.posterior.tape import Tape, Value
-from twopart.posterior.whitening import Whitening
-from twopart.priors.plan import PriorPlan
+from twopart.posterior.rows import PieceRows
+from twopart.posterior.values import BlockValues
+from twopart.posterior.whitening import whiten
 from twopart.sampling.target import Target
+from twopart.tape.density import log_density
+from twopart.tape.tape import Tape
+from twopart.terms import Block, LevelSet, TermPrior
+from twopart.terms.recorder import Landmarks, ProbabilityPrior, Recorder
 
-_MOST_DENSE = 256
+_MOST_CORE = 256  # coordinates whose mode is sought, and whose correlations the sampler learns
+_MOST_DENSE = 128  # it learns those of whitened levels too, while all are within this number
+_MOST_REDRAWS = 1000
 
 
 class Posterior(Target):
-    """Without `factors` it is the prior, which `draw_prior` samples directly."""
+    """Without a `likelihood` it is the prior, which `draw_prior` samples directly."""
 
-    def __init__(
-        self,
-        family: Family,
-        matrices: Matrices,
-        plan: PriorPlan,
-        parts: list[str],
-        factors: list[Rows] | None,
-    ) -> None:
-        tape = Tape()
-        self._whitening = whitening = Whitening(tape, factors or [])
-        self._parameters = parameters = Parameters(whitening, prior_only=factors is None)
-        whitening.values[OFFSET] = 1
-        if plan.dispersion and "dispersion" in parts:
-            dispersion = parameters.scalar(plan.dispersion, least=0.0)
-            parameters.places[str(family.body.dispersion_name)] = dispersion.at
-            whitening.values["dispersion", 0] = dispersion.log()
-        self.effects: dict[str, int] = {}  # each one's number of levels
-        pending: list[tuple[int, Callable[[], None]]] = []
-        for grouping in matrices.groupings:
-            for k, effects in enumerate(grouping.sets):
-                if effects[0].part in parts:
-                    root = parameters.covariance_root(
-                        grouping.name, effects, plan.sets[grouping.name, k]
-                    )
-                    pending.append((len(grouping.levels), partial(self._define, grouping, k, root)))
-        own = {part: plan.parts[part] for part in parts if part in plan.parts}
-        for part, part_plan in own.items():
-            parameters.couplings(part, part_plan)
-        for part, part_plan in own.items():
-            terms = parameters.coefficients(part, matrices.parts[part], part_plan)
-            pending += [(size * (size > _MOST_DENSE // 4), define) for size, define in terms]
-        self.core = self.dense = min(tape.dimension, _MOST_DENSE)
-        core_operations = len(tape.operations)
-        # Each is whitened given those before it, so the many levels that matter most come last.
-        for _, define in sorted(pending, key=lambda pair: pair[0]):
-            define()
-            self.dense = tape.dimension if tape.dimension <= _MOST_DENSE // 2 else self.dense
+    def __init__(self, priors: list[TermPrior], likelihood: list[PieceRows] | None) -> None:
+        self._tape = tape = Tape()
+        self._values = values = BlockValues(tape)
+        self._approximations = Approximations(tape, values, likelihood or [])
+        whitening = partial(whiten, tape, values, self._approximations)
+        self._recorder = Recorder(tape, values.by_name, whitening, prior_only=likelihood is None)
+        self._program = Program(tape)
 
-        self._program = program = Program(tape)
-        for rows in (*whitening.factors, *parameters.prior_rows):
-            program.add_factor(rows, whitening.coefficients)
-        program.end_density()
-        for record in parameters.afterwards:
+        level_sets = self._record_parameters(priors)
+        parameter_operations = len(tape.operations)
+        self._record_levels(level_sets)
+        self._record_likelihood(likelihood or [])
+        self._record_report()
+        self._describe_to_sampler(parameter_operations, self._recorder.landmarks)
+
+    def _record_parameters(self, priors: list[TermPrior]) -> list[LevelSet]:
+        """The first coordinates: dispersions, sds, couplings and coefficients, with priors."""
+        level_sets = []
+        for prior in sorted(priors, key=lambda prior: prior.stage):
+            level_sets += prior.record(self._recorder)
+        self.core = self.dense = min(self._tape.dimension, _MOST_CORE)
+        return level_sets
+
+    def _record_levels(self, level_sets: list[LevelSet]) -> None:
+        """Each set is whitened given those before it. The largest gain most, so they go last."""
+        for level_set in sorted(level_sets, key=lambda each: each.size):
+            level_set.record()
+            if self._tape.dimension <= _MOST_DENSE:
+                self.dense = self._tape.dimension
+
+    def _record_likelihood(self, likelihood: list[PieceRows]) -> None:
+        for rows in (*likelihood, *map(_as_rows, self._recorder.probability_priors)):
+            self._program.add_factor(rows, self._values)
+        self._program.end_density()
+
+    def _record_report(self) -> None:
+        """Values that users see and the density does not need, such as correlations."""
+        recorder = self._recorder
+        for record in recorder.report_steps:
             record()
-        program.seal()
-        self.names = list(parameters.places)
-        effect_places = [whitening.values[name].places for name in self.effects]
-        self._places = np.concatenate([list(parameters.places.values()), *effect_places]).astype(
-            np.int64
-        )
+        self._program.seal()
+        latents = {name: recorder.values[name] for name in recorder.latents}
+        self.names = list(recorder.places)
+        self.effects = {name: node.size for name, node in latents.items()}  # numbers of levels
+        places = [list(recorder.places.values()), *(node.places for node in latents.values())]
+        self._places = np.concatenate(places).astype(np.int64)
+
+    def _describe_to_sampler(self, parameter_operations: int, landmarks: Landmarks) -> None:
+        """The fields of `Target`."""
+        program = self._program
         self.kernel, self.code, self.workspace = log_density, program.code, program.workspace
-        self.dimension, self.stride, self.seconds = tape.dimension, program.stride, program.seconds
-        self.adjustable = whitening.active
-        self.outputs = len(self.names), len(self._places) - len(self.names)
-        self.prior_code = program.head(core_operations)
-        self.reversible = tuple(each for each in parameters.reversible.values() if each < self.core)
-        self.scales = tuple(parameters.scales)
-        self.mirror = self._mirror(matrices)
-
-    def _define(self, grouping: Grouping, position: int, root: list[list[Value]]) -> None:
-        names = [effect_name(effect, grouping.name) for effect in grouping.sets[position]]
-        self.effects |= dict.fromkeys(names, len(grouping.levels))
-        for v in self._whitening.whiten(names, len(grouping.levels), root):
-            self._whitening.tape.add(-0.5, v, v)
-
-    def _mirror(self, matrices: Matrices) -> np.ndarray | None:
-        """A coupling's coefficient and its source's can both change sign and fit the same.
-
-        Unlike a jump, this needs no mode to aim at, so it also reaches a mere shoulder.
-        """
-        parameters, signs = self._parameters, np.ones(self.stride)
-        for part, matrix in matrices.parts.items():
-            for coupling in matrix.couplings:
-                if (name := coefficient_name(part, str(coupling.name))) in parameters.reversible:
-                    signs[parameters.reversible[name]] = -1
-                    signs[parameters.coordinates.get(coupling.source, [])] = -1
-        return signs if (signs < 0).any() else None
+        self.prior_code = program.head(parameter_operations)
+        self.dimension, self.stride = self._tape.dimension, program.stride
+        self.seconds = program.seconds
+        self.outputs = len(self.names), sum(self.effects.values())
+        self.adjustable = self._approximations.in_use
+        self.scales = tuple(landmarks.scales)
+        self.reversible = tuple(each for each in landmarks.couplings if each < self.core)
+        self.mirror = _mirror(landmarks, self.stride)
 
     def retune(self, points: np.ndarray, caution: float = 0.0) -> None:
-        self._whitening.retune(self._program, points, caution)
+        self._approximations.retune(self._program, self._recorder.spreads, points, caution)
 
     def saved_tuning(self) -> Callable[[], None]:
-        return self._whitening.saved()
+        return self._approximations.saved()
 
     def report(self, points: np.ndarray) -> np.ndarray:
         return self._program.read(points, self._places)
@@ -117,55 +103,39 @@ class Posterior(Target):
         return dict(zip(self.effects, np.split(values, ends), strict=False))
 
     def draw_prior(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        points = rng.standard_normal((count, self.stride))
-        for coordinate, sampler in self._parameters.samplers.items():
-            points[:, coordinate] = sampler(rng, count)
-        return self.report(points)
+        """Reported values. A draw whose ordered parameters are out of order is made again."""
+        points, left = np.empty((count, self.stride)), np.arange(count)
+        pairs = np.array(self._recorder.orderings, dtype=np.int64).ravel()
+        for _ in range(_MOST_REDRAWS):
+            fresh = rng.standard_normal((len(left), self.stride))
+            for coordinate, sampler in self._recorder.samplers.items():
+                fresh[:, coordinate] = sampler(rng, len(left))
+            points[left], ordered = fresh, self._program.read(fresh, pairs)
+            left = left[(ordered[:, ::2] >= ordered[:, 1::2]).any(axis=1)]
+            if not len(left):
+                return self.report(points)
+        raise ModelError("These priors hardly ever put the cuts in order. Move them apart.")
 
 
-def _counted(factor: Factor, weights: np.ndarray) -> Factor:
-    kept = weights[factor.rows] > 0
-    if kept.all():
-        return factor
-    return replace(factor, rows=factor.rows[kept], statistics=factor.statistics[:, kept])
+def _as_rows(wanted: ProbabilityPrior) -> PieceRows:
+    """p^(a − 1) (1 − p)^(b − 1) is the likelihood of a − 1 events and b − 1 failures."""
+    size, prior = wanted.size, wanted.prior
+    index = np.tile(np.arange(size, dtype=np.int32), 2)
+    happened = np.repeat([[1.0, 0.0]], size, axis=1)
+    piece = Piece(GATE_KERNELS[wanted.link].bernoulli, ("prior",), index >= 0, tuple(happened))
+    block = Block("prior", Indexed(("",) * size, index), wanted.owner)
+    return PieceRows(piece, np.repeat([prior.a - 1.0, prior.b - 1.0], size), happened, ([block],))
 
 
-def _with_positive_level(factors: list[Factor], count: int) -> list[Factor]:
-    """Under the identity link, the rows that a gate took must still have a positive level."""
-    body = [factor for factor in factors if factor.identity_link]
-    if not body:
-        return []
-    rows = np.setdiff1d(np.arange(count), np.concatenate([factor.rows for factor in body]))
-    statistics = np.repeat(body[0].statistics[:, :1], len(rows), axis=1)
-    return [replace(body[0], rows=rows, statistics=statistics)] * bool(len(rows))
+def _mirror(landmarks: Landmarks, stride: int) -> np.ndarray | None:
+    """A coupling's coefficient and its source's can both change sign and fit the same.
 
-
-def separate_posteriors(
-    family: Family, matrices: Matrices, plan: PriorPlan, y: np.ndarray, weights: np.ndarray
-) -> list[Posterior]:
-    blocks = predictor_blocks(matrices)
-    factors = [own for f in family.factors(y) if len((own := _counted(f, weights)).rows)]
-    whitened: set[Hashable] = {(part, k) for part, own in plan.parts.items() for k in own.separate}
-    whitened |= {b.owner for own in blocks.values() for b in own if isinstance(b.owner, str)}
-    rows = [factor_rows(factor, blocks, weights, whitened) for factor in factors]
-    for factor in _with_positive_level(factors, len(y)):
-        limit = factor_rows(factor, blocks, np.ones(len(y)), whitened)
-        rows.append(replace(limit, weights=np.zeros_like(limit.weights)))
-    ties = [{part for part in factor.parts if part} for factor in factors]
-    ties += [{part, c.source} for part, matrix in matrices.parts.items() for c in matrix.couplings]
-    ties += [{e.part for e in own} for grouping in matrices.groupings for own in grouping.sets]
-    joined = [{part} for part in family.parts]
-    for tie in ties:
-        merged = set().union(*(each for each in joined if each & tie))
-        joined = [each for each in joined if not each & tie] + [merged]
-    posteriors = [
-        Posterior(
-            family,
-            matrices,
-            plan,
-            [part for part in family.parts if part in parts],
-            [each for each in rows if each.factor.parts[0] in parts],
-        )
-        for parts in joined
-    ]
-    return [posterior for posterior in posteriors if posterior.dimension]
+    These are the signs that do so. Unlike a jump between modes, the move needs no mode to aim at,
+    so it also reaches a mere shoulder.
+    """
+    if not landmarks.couplings:
+        return None
+    signs = np.ones(stride)
+    for coordinate, source in landmarks.couplings.items():
+        signs[[coordinate, *landmarks.coefficients.get(source, [])]] = -1
+    return signs

@@ -1,219 +1,114 @@
 """Sampling group effects on the scale of their own posterior, level by level.
 
-Effects u = L·v have a standard normal v. With a normal approximation to a level's likelihood
-(information I, linear term r), v has precision P = 1 + LᵀIL = RRᵀ. The sampler moves z, with
-v = R⁻ᵀ(R⁻¹Lᵀr + z). This is an exact change of variables whatever I and r are; good ones make z
-nearly standard normal and free of the other parameters. r follows the coefficients and effects
-already known, and both follow the dispersion and the coupling coefficients.
+The effects of one level are u = mean + L·v, where L is a root of their covariance and v is standard
+normal under the prior. The data make v far from that, by an amount that depends on the other
+parameters, and a sampler is slow in such a funnel.
+
+Take a normal approximation to the level's log likelihood, rᵀu − ½ uᵀ·I·u. Under it,
+
+    v has the precision  P = 1 + Lᵀ·I·L = R·Rᵀ   (1 is the identity, and R is lower triangular),
+    and the mean         P⁻¹·b,  where b = Lᵀ·(r − I·mean).
+
+So the sampler moves z, and v = R⁻ᵀ·(R⁻¹·b + z). This is an exact change of variables, with the
+Jacobian 1 / det R, whatever I and r are. Good ones make z nearly standard normal and free of the
+other parameters; poor ones cost time, and never correctness.
+
+Matrices here are lists of rows. They are small (effects × effects), and each entry is a vector on
+the tape with one lane for each level.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from functools import partial, reduce
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from twopart.design.matrices import Dense, Indexed, cross
-from twopart.posterior.blocks import Block, Rows
-from twopart.posterior.operations import ONE
-from twopart.posterior.program import Program
-from twopart.posterior.tape import Node, Tape, Value
-
-_SMALL_MATRIX = 512
+from twopart.posterior.approximations import Approximations, Matrix
+from twopart.posterior.values import BlockValues
+from twopart.tape.tape import Node, Tape, Value
 
 
-@dataclass
-class _Link:
-    """What one block of effects takes from one predictor of one factor."""
+class _Triangle(NamedTuple):
+    """R, in the form in which solving needs only multiplications and additions."""
 
-    columns: Indexed
-    response: np.ndarray  # the store of the constant in r
-    # Stores that hold a sum over rows, each with the function from the rows' weights to that sum.
-    sums: list[tuple[np.ndarray, Any]]
-    later: list[Block] = field(default_factory=list)  # taken at their mean
-    nested: list[Block] = field(default_factory=list)  # integrated out
+    minus_below: Matrix  # −R[i][j], for j < i
+    inverse_diagonal: list[Value]
 
 
-def _is_nested(inner: Block, outer: Indexed) -> bool:
-    columns = inner.columns
-    if not isinstance(columns, Indexed) or columns.values is not None or outer.values is not None:
-        return False
-    parent = np.zeros(len(columns.names) + 1, dtype=np.int64)
-    parent[columns.index] = outer.index
-    finer = isinstance(inner.owner, str) and len(columns.names) > len(outer.names)
-    return finer and bool((parent[columns.index] == outer.index).all())
+def whiten(
+    tape: Tape,
+    values: BlockValues,
+    approximations: Approximations,
+    owners: Sequence[str],
+    size: int,
+    root: Matrix,
+    mean: Value = 0,
+) -> list[Node]:
+    """Define the owners' values as mean + root·v, and return v. Its prior is left to add.
+
+    Only a set with a single owner may have a mean.
+    """
+    information, linear = approximations.record(owners, size)
+    linear[0] = tape.fma(information[0][0], tape.fma(mean, -1, 0), linear[0])
+    root_columns = [list(column) for column in zip(*root, strict=True)]
+
+    precision = _precision(tape, root_columns, information)
+    pull = [tape.dot(column, linear) for column in root_columns]
+    triangle, solved = _factor_and_solve(tape, precision, pull)
+    shifted = [tape.unknown(size) + each for each in solved]
+    standard = _solve_transposed(tape, triangle, shifted)
+    _add_jacobian(tape, triangle)
+
+    for owner, row in zip(owners, root, strict=True):
+        values.by_name[owner] = tape.dot(row, standard, mean)
+    return standard
 
 
-def _sum_by(index: np.ndarray, size: int, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.bincount(np.maximum(index, 0), values * weights, size)
+def _precision(tape: Tape, root_columns: Matrix, information: Matrix) -> Matrix:
+    """P, on and below its diagonal."""
+    times_root = [[tape.dot(row, column) for row in information] for column in root_columns]
+    return [
+        [tape.dot(column, times_root[j], start=1 if i == j else 0) for j in range(i + 1)]
+        for i, column in enumerate(root_columns)
+    ]
 
 
-def _against(columns: Indexed, other: Dense | Indexed, weights: np.ndarray) -> np.ndarray:
-    return cross(columns, other, -weights)
+def _factor_and_solve(
+    tape: Tape, precision: Matrix, pull: list[Value]
+) -> tuple[_Triangle, list[Value]]:
+    """R and R⁻¹·b. Each row of R gives the next entry of the solution."""
+    triangle = _Triangle([], [])
+    solved: list[Value] = []
+    for given, entry in zip(precision, pull, strict=True):
+        _add_cholesky_row(tape, triangle, given)
+        left = tape.dot(triangle.minus_below[-1], solved, start=entry)
+        solved.append(tape.fma(left, triangle.inverse_diagonal[-1], 0))
+    return triangle, solved
 
 
-class Whitening:
-    def __init__(self, tape: Tape, factors: list[Rows]) -> None:
-        self.tape, self.factors = tape, factors
-        self.values: dict[Hashable, Value] = {}  # by owner, and by a coupling coefficient's name
-        self.spreads: dict[Hashable, Node] = {}  # of group effects
-        self._products: dict[tuple[Hashable, tuple[str, ...]], Node] = {}
-        self._links: dict[tuple[int, int], list[_Link]] = {}
-        self._scales: dict[int, Node] = {}
-
-    def _multiplier(self, block: Block) -> Value:
-        return reduce(lambda product, name: self.values[name] * product, block.path, 1)
-
-    def coefficients(self, block: Block) -> Node:
-        key = block.owner, block.path
-        if key not in self._products:
-            product = self.tape.fma(self.values[block.owner], self._multiplier(block), 0)
-            self._products[key] = self.tape.node(product)
-        return self._products[key]
-
-    def _scale(self, position: int, slot: int) -> Value:
-        rows = self.factors[position]
-        power = rows.factor.information_power
-        if slot or not power or not rows.constant_dispersion or not rows.slots[1]:
-            return 1
-        if position not in self._scales:
-            self._scales[position] = (self.coefficients(rows.slots[1][0]) * power).exp()
-        return self._scales[position]
-
-    def _pull(self, columns: Indexed, known: list[Block], weight: Value) -> tuple[Node, _Link]:
-        """The linear term: a constant, less what the known blocks already explain."""
-        size, sums, scattered, dense = len(columns.names), [], [], []
-        for block in known:
-            other = block.columns
-            if isinstance(other, Indexed) and size * len(other.names) > _SMALL_MATRIX:
-                width = np.int64(len(other.names))
-                cell = np.maximum(columns.index, 0) * width + np.maximum(other.index, 0)
-                cells, index = np.unique(cell, return_inverse=True)
-                if 6 * len(cells) < size * width:
-                    places = np.column_stack(np.divmod(cells, width))
-                    shift, store = self.tape.sparse(size, places, self.coefficients(block) * weight)
-                    entries = -columns.entries * other.entries
-                    sums.append((store, partial(_sum_by, index, len(cells), entries)))
-                    scattered.append(shift)
-                    continue
-            dense.append(block)
-        places = np.concatenate([[ONE], *(self.coefficients(block).places for block in dense)])
-        pull, matrix = self.tape.dense(size, self.tape.gather(places) * weight)
-        ends = np.cumsum([1, *(len(block.columns.names) for block in dense)])
-        response, *stores, _ = np.split(matrix, ends, axis=1)
-        for block, store in zip(dense, stores, strict=True):
-            sums.append((store, partial(_against, columns, block.columns)))
-        return sum(scattered, pull), _Link(columns, response[:, 0], sums)
-
-    def _approximation(
-        self, owners: Sequence[Hashable], size: int, mean: Value
-    ) -> tuple[list[list[Value]], list[Value]]:
-        tape = self.tape
-        information: list[list[Value]] = [[0] * len(owners) for _ in owners]
-        linear: list[Value] = [0] * len(owners)
-        for position, rows in enumerate(self.factors):
-            for slot, blocks in enumerate(rows.slots):
-                own = [block for block in blocks if block.owner in owners]
-                known = [block for block in blocks if block.owner in self.values]
-                later = [block for block in blocks if block not in own and block not in known]
-                for block in own:
-                    assert isinstance(block.columns, Indexed)
-                    columns, e = block.columns, owners.index(block.owner)
-                    weight = tape.fma(self._scale(position, slot), self._multiplier(block), 0)
-                    pull, link = self._pull(columns, known, weight)
-                    self._links.setdefault((position, slot), []).append(link)
-                    link.nested = [other for other in later if _is_nested(other, columns)][-1:]
-                    link.later = [other for other in later if not _is_nested(other, columns)]
-                    for other in own:
-                        assert isinstance(other.columns, Indexed)
-                        if (f := owners.index(other.owner)) <= e:
-                            sums, store = tape.adjustable(size)
-                            both = columns.entries * other.columns.entries
-                            link.sums.append((store, partial(_sum_by, columns.index, size, both)))
-                            factor = tape.fma(weight, self._multiplier(other), 0)
-                            information[e][f] = tape.fma(sums, factor, information[e][f])
-                            information[f][e] = information[e][f]
-                    linear[e] = pull + linear[e]
-        linear[0] = tape.fma(information[0][0], tape.fma(mean, -1, 0), linear[0])
-        return information, linear
-
-    def whiten(
-        self, owners: Sequence[Hashable], size: int, root: list[list[Value]], mean: Value = 0
-    ) -> list[Node]:
-        """Define the owners' values as mean + root·v, and return v. Its prior is left to add."""
-        tape, span = self.tape, range(len(owners))
-        information, linear = self._approximation(owners, size, mean)
-        columns = [[row[k] for row in root] for k in span]
-        mixed = [[tape.dot(row, column) for row in information] for column in columns]
-        lower: list[list[Value]] = [[] for _ in span]  # −R, below its diagonal
-        inverses: list[Value] = []
-        solved: list[Value] = []
-        for i in span:
-            row: list[Value] = []
-            for j in range(i + 1):
-                entry = tape.dot(columns[i], mixed[j], int(i == j))
-                entry = tape.dot(row, lower[j], entry)
-                if j < i:
-                    row.append(tape.fma(entry, inverses[j], 0))
-                    lower[i].append(tape.fma(row[j], -1, 0))
-            inverses.append(entry.rsqrt() if isinstance(entry, Node) else entry**-0.5)
-            pulled = tape.dot(lower[i], solved, tape.dot(columns[i], linear))
-            solved.append(tape.fma(pulled, inverses[i], 0))
-        shifted = [tape.unknown(size) + each for each in solved]
-        v: list[Node] = []
-        for i in reversed(span):
-            v.insert(0, tape.dot([row[i] for row in lower[i + 1 :]], v, shifted[i]) * inverses[i])
-        if isinstance(volume := reduce(lambda a, b: tape.fma(a, b, 0), inverses), Node):
-            tape.add(1, volume.log())
-        for owner, row in zip(owners, root, strict=True):
-            self.values[owner] = tape.dot(row, v, mean)
-        return v
-
-    @property
-    def active(self) -> bool:
-        return bool(self._links)
-
-    def saved(self) -> Callable[[], None]:
-        """A function that puts the approximations back as they are now."""
-        links = [link for own in self._links.values() for link in own]
-        stores = [link.response for link in links] + [to for link in links for to, _ in link.sums]
-        return partial(_assign, [(store, store.copy()) for store in stores])
-
-    def retune(self, program: Program, points: np.ndarray, caution: float) -> None:
-        """Fit the approximations at these points."""
-        updates: list[tuple[np.ndarray, np.ndarray]] = []
-
-        def read(node: Node) -> np.ndarray:
-            return program.read(points, node.places)
-
-        for (position, slot), links in self._links.items():
-            scale = self._scales.get(position) if slot == 0 else None
-            scales = read(scale)[:, 0] if scale else np.ones(len(points))
-            careful = 0.0 if self.factors[position].factor.gaussian and not slot else caution
-            both = program.linearise(points, position, slot, 1 / scales / len(points), careful)
-            both[:, ~np.isfinite(both).all(axis=0)] = 0.0
-            for link in links:
-                weights, response = both
-                for block in link.later:
-                    response = response - weights * block.columns.times(
-                        read(self.coefficients(block)).mean(axis=0)
-                    )
-                for block in link.nested:
-                    assert isinstance(block.columns, Indexed)
-                    spread = read(self.spreads[block.owner])[:, 0]
-                    for name in block.path:
-                        spread = spread * read(self.values[name])[:, 0]
-                    child = block.columns
-                    own = _sum_by(child.index, len(child.names), child.entries, weights)
-                    kept = 1 / (1 + own * np.mean(spread**2 * scales))[child.index]
-                    weights, response = weights * kept, response * kept
-                size = len(link.columns.names)
-                sums = _sum_by(link.columns.index, size, link.columns.entries, response)
-                updates += [(link.response, sums), *((to, of(weights)) for to, of in link.sums)]
-        _assign(updates)
+def _add_cholesky_row(tape: Tape, triangle: _Triangle, given: list[Value]) -> None:
+    """From the same row of P, up to its diagonal."""
+    row: list[Value] = []
+    negated: list[Value] = []
+    for j, entry in enumerate(given[:-1]):
+        left = tape.dot(row, triangle.minus_below[j], start=entry)
+        row.append(tape.fma(left, triangle.inverse_diagonal[j], 0))
+        negated.append(tape.fma(row[j], -1, 0))
+    left = tape.dot(row, negated, start=given[-1])
+    triangle.minus_below.append(negated)
+    # With no rows to learn from, as for the prior, it is the plain number 1.
+    triangle.inverse_diagonal.append(left.rsqrt() if isinstance(left, Node) else left**-0.5)
 
 
-def _assign(updates: list[tuple[np.ndarray, np.ndarray]]) -> None:
-    for store, values in updates:
-        store[...] = values
+def _solve_transposed(tape: Tape, triangle: _Triangle, right: list[Node]) -> list[Node]:
+    """R⁻ᵀ · right, from the last entry up."""
+    solved: list[Node] = []
+    for i in reversed(range(len(right))):
+        column = [row[i] for row in triangle.minus_below[i + 1 :]]
+        solved.insert(0, tape.dot(column, solved, start=right[i]) * triangle.inverse_diagonal[i])
+    return solved
+
+
+def _add_jacobian(tape: Tape, triangle: _Triangle) -> None:
+    volume: Value = 1
+    for inverse in triangle.inverse_diagonal:
+        volume = tape.fma(volume, inverse, 0)
+    if isinstance(volume, Node):
+        tape.add(1, volume.log())

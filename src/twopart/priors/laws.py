@@ -51,7 +51,7 @@ class ScalarPrior(Prior):
 
     def __post_init__(self) -> None:
         for name, value in self._given().items():
-            free = name in ("mean", "location", "lower", "upper")
+            free = name in ("mean", "location", "lower", "upper", "least", "most")
             if name in ("lower", "upper") and (value is None or value in self._support):
                 continue
             if not isinstance(value, Real) or not math.isfinite(value) or not (free or value > 0):  # type: ignore[operator]
@@ -294,6 +294,29 @@ class Beta(ScalarPrior):
 
     def _scipy(self, stats: Any) -> Any:
         return stats.beta(self.a, self.b)
+
+
+@dataclass(frozen=True, repr=False)
+class LogitNormal(ScalarPrior):
+    """The logit of where a value lies, from `least` to `most`, has this mean and sd."""
+
+    mean: float = 0.0
+    sd: float = 1.0
+    least: float = 0.0
+    most: float = 1.0
+
+    @property
+    def _support(self) -> tuple[float, float]:  # type: ignore[override]
+        return self.least, self.most
+
+    def terms(self, x: Any) -> Terms:
+        log_above, log_below = (x - self.least).log(), x.fma(-1, self.most).log()
+        of_logit = Normal(self.mean, self.sd).terms(log_above - log_below)
+        return [*of_logit, (-1, log_above, 1), (-1, log_below, 1)]
+
+    def _scipy(self, stats: Any) -> Any:
+        width = self.most - self.least
+        return stats.johnsonsb(-self.mean / self.sd, 1 / self.sd, self.least, width)
 
 
 @dataclass(frozen=True, repr=False)

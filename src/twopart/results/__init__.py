@@ -1,9 +1,18 @@
-"""Fits, the estimates made from them, their diagnostics, and their files."""
+"""The draws of a fit, the estimates made from them, their diagnostics, and their files."""
 
-from twopart.results.diagnostics import Diagnostics, diagnose
-from twopart.results.estimate import Estimate
-from twopart.results.fit import Fit
+from twopart.results.diagnostics import Diagnostics, SamplerRecord, diagnose
+from twopart.results.estimate import EstimateData
+from twopart.results.fit import FitData
+from twopart.results.fitted import Fitted
 from twopart.results.quantities import exceeds, quantile
-from twopart.results.saving import load
 
-__all__ = ["Diagnostics", "Estimate", "Fit", "diagnose", "exceeds", "load", "quantile"]
+__all__ = [
+    "Diagnostics",
+    "EstimateData",
+    "FitData",
+    "Fitted",
+    "SamplerRecord",
+    "diagnose",
+    "exceeds",
+    "quantile",
+]

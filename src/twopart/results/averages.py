@@ -1,25 +1,23 @@
 """Quantities averaged over rows, as they are or with one variable set to other values."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twopart import limits
-from twopart.design.matrices import Dense
-from twopart.design.patterns import distinct_rows
+from twopart.columns.matrices import Dense
+from twopart.columns.patterns import distinct_rows
 from twopart.design.slopes import slope_steps
 from twopart.errors import LimitError, ModelError, choices
-from twopart.results.estimate import Estimate, check_scale, refuse_size
+from twopart.results.caveats import caveats
+from twopart.results.estimate import EstimateData, check_scale, refuse_size
+from twopart.results.fit import FitData
 from twopart.results.interpolation import interpolated_marginal
-from twopart.results.predictor import Predictor, map_blocks
 from twopart.results.quantities import Quantity
+from twopart.results.sums import GroupSums
 from twopart.tables import combined_levels, label, ordered_levels
-
-if TYPE_CHECKING:
-    from twopart.results.fit import Fit
 
 HELD_VALUES = 2**24  # averages with more draws in all are worked out when they are asked for
 _FEW_VALUES = 25
@@ -30,43 +28,12 @@ def as_list(names: Any) -> list[str]:
     return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
 
 
-class GroupSums:
-    """Each group's sum of share × quantity over its rows. Rows alike are worked out once."""
-
-    def __init__(
-        self, predictor: Predictor, quantity: Quantity, codes: np.ndarray, shares: np.ndarray
-    ) -> None:
-        self._predictor, self._quantity, self.count = predictor, quantity, int(codes.max()) + 1
-        patterns, first = predictor.distinct(codes)
-        order = np.argsort(codes[first], kind="stable")
-        self._rows, self._shares = first[order], np.bincount(patterns, shares)[order]
-        self._codes = codes[self._rows]
-
-    def __call__(self, groups: slice = slice(None), shifts: Any = None) -> np.ndarray:
-        """(group, draw), with `shifts` added to some parts' predictors."""
-        first, last, _ = groups.indices(self.count)
-        span = slice(*np.searchsorted(self._codes, [first, last]))
-        rows, shares, codes = self._rows[span], self._shares[span], self._codes[span] - first
-
-        def summed(block: slice) -> tuple[np.ndarray, np.ndarray]:
-            values, own = self._predictor.values(self._quantity, rows[block], shifts), codes[block]
-            if own[0] == own[-1]:
-                return own[:1], shares[block] @ values
-            starts = np.flatnonzero(np.diff(own, prepend=-1))
-            return own[starts], np.add.reduceat(values * shares[block, None], starts)
-
-        result = np.zeros((last - first, self._predictor.draws))
-        for where, sums in map_blocks(summed, len(rows), self._predictor.draws):
-            result[where] += sums
-        return result
-
-
 class Averager:
     """Weighted averages over the rows of each group of a frame."""
 
     def __init__(
         self,
-        fit: "Fit",
+        fit: FitData,
         quantity: Quantity,
         frame: pd.DataFrame,
         by: list[str],
@@ -77,26 +44,26 @@ class Averager:
         self.fit, self.quantity, self.frame, self.by, self.groups = fit, quantity, frame, by, groups
         self.codes, levels = combined_levels(frame, by)
         self.keys = pd.DataFrame(levels, columns=by)
-        weights = fit.design.weights(frame) if weights is None else weights
+        weights = fit.model.outcome.frequencies(frame) if weights is None else weights
         self.shares = weights / np.bincount(self.codes, weights)[self.codes]
         self.title = quantity.label.format(fit.outcome)
         self._inputs, self._unknown = inputs, False
-
-    @cached_property
-    def _draws(self) -> int:
-        return int(np.prod(self.fit.shape))
+        self._draws = fit.sample.size
 
     def sums(
         self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, members: Any = None
     ) -> GroupSums:
         predictor = self.fit.predictor(frame, self.groups, members)
-        self._unknown |= bool(predictor.unknown(self.quantity.parts).any())
+        self._unknown |= predictor.has_unknown(self.quantity.inputs)
         return GroupSums(predictor, self.quantity, codes, shares)
 
-    def _estimate(self, keys: pd.DataFrame, rows: Any, title: str, within: Any = ()) -> Estimate:
-        return self.fit.estimate(keys, rows, title, within, self._unknown, self._inputs)
+    def _estimate(
+        self, keys: pd.DataFrame, rows: Any, title: str, within: Any = ()
+    ) -> EstimateData:
+        notes = caveats(self.fit, self.quantity, self._unknown)
+        return self.fit.estimate(keys, rows, title, within, notes, self._inputs)
 
-    def as_they_are(self) -> Estimate:
+    def as_they_are(self) -> EstimateData:
         sums = self.sums(self.frame, self.codes, self.shares)
         held = len(self.keys) * self._draws <= HELD_VALUES
         return self._estimate(self.keys, sums() if held else sums, self.title)
@@ -125,7 +92,7 @@ class Averager:
             raise ModelError(f"values= must list some values for {variable!r}.")
         return values
 
-    def marginal(self, variable: str, values: Any = None) -> Estimate:
+    def marginal(self, variable: str, values: Any = None) -> EstimateData:
         values, count = self._values(variable, values), len(self.keys)
         refuse_size(count * len(values), self._draws)
         # Rows that differ only in the variable are about to become the same, unless it also says
@@ -134,9 +101,18 @@ class Averager:
         telling = [name for name in self.frame if name in design.formulas.roles]
         if not design.held_groupings(variable) and variable in telling:
             telling.remove(variable)
+        totals = self.fit.model.outcome.trials_column
+        telling += [totals] if totals in self.frame and totals not in (variable, *telling) else []
         patterns, first = distinct_frame_rows(self.frame[telling], self.codes)
         rows = self.frame.iloc[first], self.codes[first], np.bincount(patterns, self.shares)
-        draws = interpolated_marginal(self, variable, values, *rows)
+        draws = interpolated_marginal(
+            self.fit,
+            self.quantity,
+            variable,
+            values,
+            rows[0],
+            lambda own: self.sums(own, *rows[1:]),
+        )
         if draws is None:
             draws = np.empty((count, len(values), self._draws))
             for some, sums in self._at_each(variable, values, *rows):
@@ -172,7 +148,7 @@ class Averager:
 
     def effect(
         self, variable: str, scale: str = "difference", reference: Any = None, values: Any = None
-    ) -> Estimate:
+    ) -> EstimateData:
         check_scale(scale)
         fitted = self.fit.data[variable] if not self._is_category(variable) else None
         if fitted is not None and fitted.nunique() > 2 and reference is None and values is None:
@@ -191,12 +167,14 @@ class Averager:
             scale, averages.keys.iloc[0, -1] if reference is None else reference
         )
 
-    def _slope(self, variable: str, scale: str) -> Estimate:
+    def _slope(self, variable: str, scale: str) -> EstimateData:
         fit, frame, keys = self.fit, self.frame, self.keys.assign(variable=variable)
         if self.quantity.kinked and fit.family.body.discrete:
             raise ModelError(
                 f"The {self.title} moves in steps, so it has no slope. Give values= to compare."
             )
+        if variable == fit.model.outcome.trials_column:
+            raise ModelError(f"{variable} is a whole number of trials. Give values= to compare.")
         refuse_size(2 * len(keys), self._draws)
         spread, x = float(fit.data[variable].std()), frame[variable].to_numpy(float)
         steps = slope_steps(fit.design, frame, variable, spread)
@@ -204,10 +182,11 @@ class Averager:
         here = self.sums(frame, self.codes, per_unit)()
         slopes = self.sums(frame.assign(**{variable: x + steps}), self.codes, per_unit, members)()
         slopes -= here
-        if fit.design.aliases:  # so small a step is lost in the tolerance of what can be estimated
-            further = fit.predictor(frame.assign(**{variable: x + 1e4 * steps}), "typical")
-            unknown = np.unique(self.codes[further.unknown(self.quantity.parts)])
-            slopes[unknown], self._unknown = np.nan, self._unknown or bool(len(unknown))
+        if fit.design.state.aliases:
+            # So small a step is lost in the tolerance of what can be estimated.
+            further = fit.design.layout(frame.assign(**{variable: x + 1e4 * steps}))
+            if (unknown := further.unknown(self.quantity.inputs)) is not None:
+                slopes[self.codes[unknown]], self._unknown = np.nan, True
         if scale == "difference":
             title = f"average slope of the {self.title} in {variable}"
             return self._estimate(keys, slopes, title)

@@ -6,14 +6,24 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from twopart.errors import printable
-from twopart.posterior.draws import Draws, SamplerRecord
 from twopart.sampling.mixing import (
     ESS_LIMIT,
     FEWEST_DRAWS,
-    RHAT_LIMIT,
     bulk_ess_and_rhat,
-    effect_rhat_limit,
+    rhat_limits,
 )
+from twopart.terms import Sample
+
+
+@dataclass(frozen=True)
+class SamplerRecord:
+    """What the samplers did. Parts that share no parameter are sampled separately."""
+
+    methods: tuple[str, ...]  # "nuts" or "independence", for each separate posterior
+    divergent: np.ndarray  # (chain, draw): divergences met on the way to each draw
+    saturated: int = 0  # transitions that stopped at the greatest tree depth
+    gradients: int = 0  # evaluations of the log density, warm-up included
+    missed_modes: int = 0  # that were found and seem to hold mass, but that no chain stayed in
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,7 +88,7 @@ def _problems(
 
 
 def diagnose(
-    sample: Draws, record: SamplerRecord, mixing: dict[str, np.ndarray] | None = None
+    sample: Sample, record: SamplerRecord, mixing: dict[str, np.ndarray] | None = None
 ) -> Diagnostics:
     """`mixing` has each parameter's and each effect's (ESS, R-hat), if they are known already."""
     if mixing is None:
@@ -90,12 +100,12 @@ def diagnose(
     effect_ess, effect_rhat = ({name: mixing[name][k] for name in sample.effects} for k in (0, 1))
 
     # Each group effect is judged by its worst level.
-    limit = effect_rhat_limit(sum(map(len, effect_ess.values())))
+    limits = rhat_limits(len(ess), sum(map(len, effect_ess.values())))
     messages = _problems(
         [*sample.names, *(f"an effect in {name}" for name in sample.effects)],
         np.append(ess, [each.min() for each in effect_ess.values()]),
         np.append(rhat, [each.max() for each in effect_rhat.values()]),
-        np.append(np.full(len(ess), RHAT_LIMIT), [limit] * len(effect_ess)),
+        limits[: len(ess) + len(effect_ess)],
         sample.values.shape[2],
     )
     divergences = int(record.divergent.sum())

@@ -6,16 +6,16 @@ from html import escape
 from itertools import combinations
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from twopart import limits
 from twopart.errors import LimitError, ModelError, choices, printable
-from twopart.results.predictor import map_blocks
+from twopart.results.batches import map_blocks
 from twopart.tables import label, write_csv
-from twopart.tables.labels import folded
+from twopart.tables.labels import matching
 from twopart.tables.text import table_text
 
 COLUMNS = ("estimate", "mean", "sd", "lower", "upper")
@@ -74,11 +74,11 @@ def _pairs_compared(values: np.ndarray, pairs: np.ndarray, scale: str, rows: sli
     return compared(values[pairs[rows, 0]], values[pairs[rows, 1]], scale)
 
 
-class Estimate:
+class EstimateData:
     """Rows of draws, (row, draw): given whole, or worked out a block at a time by `rows(slice)`.
 
     Ranks and contrasts are taken among the rows that agree in the key columns `within`. `notes`
-    say why some rows are undefined, and `inputs` are the files that it must not be written over.
+    are caveats, and `inputs` are the files that it must not be written over.
     """
 
     def __init__(
@@ -186,7 +186,7 @@ class Estimate:
             rank=ranks if np.isnan(ranks).any() else ranks.astype(int), p_best=chances
         )
 
-    def contrasts(self, scale: str = "difference", reference: Any = None) -> "Estimate":
+    def contrasts(self, scale: str = "difference", reference: Any = None) -> Self:
         """Each row against each earlier row, or against the row that `reference` names."""
         check_scale(scale)
         own = [name for name in self.keys if name not in self._within]
@@ -203,8 +203,7 @@ class Estimate:
                     raise LimitError(f"{len(rows):,} rows have too many pairs. Give reference=.")
                 pairs += [(later, first) for first, later in combinations(rows, 2)]
                 continue
-            base = [row for row in rows if names[row] == wanted]
-            base = base or [row for row in rows if folded(names[row]) == folded(wanted)]
+            base = rows[matching([names[row] for row in rows], wanted)].tolist()
             if not base:
                 known = choices(wanted, [names[row] for row in rows])
                 raise ModelError(
@@ -219,21 +218,16 @@ class Estimate:
         title = f"{scale} {'in' if scale == 'difference' else 'of'} the {self.title}"
         return self._derived(keys, partial(_pairs_compared, self._held(), places, scale), title)
 
-    def transformed(self, function: Callable[[np.ndarray], np.ndarray], title: str) -> "Estimate":
+    def transformed(self, function: Callable[[np.ndarray], np.ndarray], title: str) -> Self:
         """A function of the quantity, draw by draw."""
         return self._derived(self.keys, function(self._held()), title)
 
-    def _derived(self, keys: pd.DataFrame, rows: Any, title: str) -> "Estimate":
-        result = Estimate(
+    def _derived(self, keys: pd.DataFrame, rows: Any, title: str) -> Self:
+        result = type(self)(
             keys[[]], rows, self._shape, title, self.warning, (), self.notes, self._inputs
         )
         result.keys, result._within = keys, self._within  # these have been renamed already
         return result
-
-    def plot(self, ax: Any = None, **options: Any) -> Any:
-        from twopart.plots import intervals
-
-        return intervals(self, ax=ax, **options)
 
     def to_csv(self, path: Any) -> None:
         write_csv(
@@ -247,11 +241,11 @@ class Estimate:
         table = self.table if count == len(self) else self.keys[:count].assign(
             **dict(zip(COLUMNS, summarise(self._rows(slice(0, count))).T, strict=True))
         )  # fmt: skip
-        notes = [f"… and {len(self) - count:,} more rows in .table"] * (count < len(self))
-        if table["estimate"].isna().any():
-            notes += self.notes or ["A ratio is undefined where its reference can be 0."]
+        notes = [f"… and {len(self) - count:,} more rows in .table"] if count < len(self) else []
+        if table["estimate"].isna().any() and not self.notes:
+            notes.append("A ratio is undefined where its reference can be 0.")
         heading = f"{self.title[:1].upper()}{self.title[1:]}: posterior median and 95% interval"
-        return heading, table, notes + [self.warning] * bool(self.warning)  # type: ignore[list-item]
+        return heading, table, [*notes, *self.notes, *filter(None, [self.warning])]
 
     def __repr__(self) -> str:
         heading, table, notes = self._shown()

@@ -1,17 +1,15 @@
 """A fit as ArviZ's data structure."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from twopart import limits
 from twopart.errors import TwopartError, warn
-
-if TYPE_CHECKING:
-    from twopart.results.fit import Fit
+from twopart.results.fitted import Fitted
 
 
-def _observations(fit: "Fit") -> np.ndarray | None:
+def _observations(fit: Fitted) -> np.ndarray | None:
     """Each row as often as it occurred, since ArviZ takes every entry for one observation."""
     counts = fit.weights
     if (counts == 1).all():
@@ -25,7 +23,18 @@ def _observations(fit: "Fit") -> np.ndarray | None:
     return None
 
 
-def to_arviz(fit: "Fit", log_likelihood: bool) -> Any:
+def _outcomes(fit: Fitted, rows: np.ndarray | None) -> dict[str, np.ndarray]:
+    """A censored value is NaN, and has its bounds beside it."""
+    observed = fit.observed if rows is None else fit.observed.take(rows)
+    columns = {fit.outcome: np.where(observed.censored, np.nan, observed.lower)}
+    if observed.censored.any():
+        columns |= {f"{fit.outcome}_lower": observed.lower, f"{fit.outcome}_upper": observed.upper}
+    if observed.trials is not None:
+        columns[f"{fit.outcome}_trials"] = observed.trials
+    return columns
+
+
+def to_arviz(fit: Fitted, log_likelihood: bool) -> Any:
     try:
         import arviz
         import xarray as xr
@@ -39,16 +48,14 @@ def to_arviz(fit: "Fit", log_likelihood: bool) -> Any:
     coords: dict[str, Any] = dict(zip(dims, map(np.arange, fit.shape), strict=True))
     posterior: dict[str, Any] = {safe(name): (dims, fit.draws(name)) for name in fit.parameters}
     levels = {}
-    for name, values in fit.sample.effects.items():
-        grouping = fit.grouping_of(name)
-        levels[safe(f"{grouping}_level")] = fit.design.memory["groups"][grouping]
-        posterior[safe(name)] = (*dims, safe(f"{grouping}_level")), np.moveaxis(values, 0, -1)
+    for name, dimension, labels in fit.layout.latents:
+        along = safe(f"{dimension}_level")
+        levels[along] = list(labels)
+        posterior[safe(name)] = (*dims, along), np.moveaxis(fit.sample.effects[name], 0, -1)
     rows = _observations(fit) if log_likelihood else None
     groups: dict[str, Any] = {
         "posterior": xr.Dataset(posterior, coords | levels),
-        "observed_data": xr.Dataset(
-            {safe(fit.outcome): ("row", fit.y if rows is None else fit.y[rows])}
-        ),
+        "observed_data": xr.Dataset({safe(k): ("row", v) for k, v in _outcomes(fit, rows).items()}),
     }
     if fit.record:
         groups["sample_stats"] = xr.Dataset({"diverging": (dims, fit.record.divergent > 0)}, coords)

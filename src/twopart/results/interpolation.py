@@ -5,16 +5,16 @@ just multiplies the quantity, and the average is a smooth function of a shift of
 polynomial through a few dozen shifts gives to nine digits.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 from numpy.polynomial import chebyshev
 
-from twopart.design import Formulas
-
-if TYPE_CHECKING:
-    from twopart.results.averages import Averager
+from twopart.formulas import Formulas
+from twopart.results.fit import FitData
+from twopart.results.quantities import Quantity
+from twopart.results.sums import GroupSums
 
 LEAST_WORK = 20_000  # rows × values
 _DIGITS = 9
@@ -25,6 +25,7 @@ def _is_additive(formulas: Formulas, variable: str) -> bool:
         products = [term for term in part.terms if [set(f.roles()) for f in term] != [{variable}]]
         products += [part.offsets, *(by for *_, by in part.couplings)]
         products += [term for group in part.groups for term in group.terms]
+        products += [tuple(call.arguments()) for call in part.calls]
         uses = any(variable in factor.roles() for term in products for factor in term)
         if uses or any(by for *_, by in part.couplings):
             return False
@@ -32,29 +33,29 @@ def _is_additive(formulas: Formulas, variable: str) -> bool:
 
 
 def interpolated_marginal(
-    averager: "Averager",
+    fit: FitData,
+    quantity: Quantity,
     variable: str,
     values: pd.Series,
     frame: pd.DataFrame,
-    codes: np.ndarray,
-    shares: np.ndarray,
+    sums: Callable[[pd.DataFrame], GroupSums],
 ) -> np.ndarray | None:
     """(group, value, draw), or None where this does not apply or would not be quicker."""
-    fit, quantity = averager.fit, averager.quantity
-    additive = _is_additive(fit.design.formulas, variable) and not fit.design.aliases
+    additive = _is_additive(fit.design.formulas, variable) and not fit.design.state.aliases
+    additive &= variable != fit.model.outcome.trials_column
     if len(frame) * len(values) < LEAST_WORK or not additive:
         return None
     probe = frame.iloc[np.zeros(len(values), dtype=int)].assign(**{variable: values.to_numpy()})
     predictor = fit.predictor(probe, "typical")
     shifts = {}
-    for part, own in predictor.predictors(slice(None), quantity.parts).items():
+    for part, own in predictor.predictors(slice(None), quantity.inputs).items():
         own = np.broadcast_to(own, (len(values), predictor.draws))
-        if (quantity.parts is None or part in quantity.parts) and np.ptp(own, axis=0).max() > 1e-12:
+        if np.ptp(own, axis=0).max() > 1e-12:
             shifts[part] = own - own[0]
     factor = np.ones((len(values), 1))
-    if quantity.follows_level(fit.family):
+    if quantity.follows_level:
         factor = np.exp(shifts.pop("level", 0 * factor))
-    base = averager.sums(frame.assign(**{variable: values.iloc[0]}), codes, shares)
+    base = sums(frame.assign(**{variable: values.iloc[0]}))
     if not shifts:
         return base()[:, None] * factor
     (part, shift), *others = shifts.items()

@@ -1,9 +1,12 @@
-"""Nodes and weights for averaging over a few independent standard normals."""
+"""Averaging a quantity over the normal law of group effects."""
 
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
+
+from twopart.families import Family
+from twopart.results.quantities import Quantity
 
 _WIDENING = 1.3
 
@@ -35,3 +38,35 @@ def normal_rule(axes: list[dict[str, Any]], kinked: bool) -> list[tuple[np.ndarr
         weights = np.exp(-0.5 * (z * z).sum(axis=1))
     kept = weights > (1e-10 if len(axes) > 1 else 0)
     return list(zip(z[kept], (weights[kept] / weights[kept].sum()).tolist(), strict=True))
+
+
+def _axes(covariance: dict[tuple[str, str], Any], parts: list[str]) -> list[dict[str, Any]]:
+    """A Cholesky factor, by columns, without those that have nothing left of their own."""
+    axes: list[dict[str, Any]] = []
+    for part in parts:
+        left = covariance[part, part] - sum(axis[part] ** 2 for axis in axes)
+        if np.max(left) > 1e-9 * np.max(covariance[part, part]):
+            size = np.sqrt(np.maximum(left, 1e-300))
+            shared = {p: sum(axis[p] * axis[part] for axis in axes) for p in parts}
+            axes.append({p: (covariance[p, part] - shared[p]) / size for p in parts})
+    return axes
+
+
+def population_average(
+    family: Family, quantity: Quantity, predictors: dict[str, Any], loadings: list[dict[str, Any]]
+) -> Any:
+    """Each loading says how far one independent standard normal moves each predictor."""
+    parts = list(predictors)
+    covariance = {(a, b): sum(own[a] * own[b] for own in loadings) for a in parts for b in parts}
+    factor = 1.0
+    if quantity.follows_level:
+        # The quantity has a factor exp(level), which tilts the normal law exactly.
+        parts.remove("level")
+        factor = np.exp(0.5 * covariance["level", "level"])
+        predictors = predictors | {p: predictors[p] + covariance[p, "level"] for p in parts}
+    axes, total = _axes(covariance, parts), 0.0
+    for z, weight in normal_rule(axes, quantity.kinked):
+        moves = {p: sum(a * axis[p] for a, axis in zip(z, axes, strict=True)) for p in parts}
+        moved = {p: predictors[p] + move for p, move in moves.items()}
+        total += weight * quantity.of(family.law_at(predictors | moved))
+    return factor * total

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from twopart.results.averages import Averager
-from twopart.results.estimate import Estimate
-from twopart.results.fit import Fit
+from twopart.results.estimate import EstimateData
+from twopart.results.fitted import Fitted
 from twopart.results.quantities import Quantity, resolve
 
 _PILOT_DRAWS = 8
@@ -24,7 +24,7 @@ def _chances(sizes: np.ndarray, count: int) -> np.ndarray:
     return np.minimum(sizes * scales[(scales * descending[:count] <= 1).argmax()], 1.0)
 
 
-def stand_ins(fit: Fit, most: int) -> tuple[pd.DataFrame, np.ndarray]:
+def stand_ins(fit: Fitted, most: int) -> tuple[pd.DataFrame, np.ndarray]:
     """Rows and their weights. A row with a large or doubtful mean is likelier to be taken.
 
     The rows are taken at even steps along their means, so none of that range is missed by chance.
@@ -42,18 +42,20 @@ def stand_ins(fit: Fit, most: int) -> tuple[pd.DataFrame, np.ndarray]:
 class SampledAverages:
     """Stand-ins give the uncertainty, and many more rows at a single draw correct its centre."""
 
-    def __init__(self, fit: Fit, most: int, most_at_one_draw: int | None = None) -> None:
+    def __init__(self, fit: Fitted, most: int, most_at_one_draw: int | None = None) -> None:
         self._fit, self._few = fit, stand_ins(fit, most)
         self._many = stand_ins(fit, most_at_one_draw or fit.n_rows)
 
     @cached_property
-    def _point(self) -> Fit:
+    def _point(self) -> Fitted:
         return self._fit.thinned(_POINT_DRAWS).at_median()
 
-    def estimate(self, quantity: str | Quantity, ask: Callable[[Averager], Estimate]) -> Estimate:
+    def estimate(
+        self, quantity: str | Quantity, ask: Callable[[Averager], EstimateData]
+    ) -> EstimateData:
         """`ask` has to give something that is linear in the rows: an average or a difference."""
 
-        def answer(fit: Fit, rows: tuple[pd.DataFrame, np.ndarray]) -> Estimate:
+        def answer(fit: Fitted, rows: tuple[pd.DataFrame, np.ndarray]) -> EstimateData:
             asked = resolve(quantity, fit.family)
             return ask(Averager(fit, asked, rows[0], [], "conditional", rows[1]))
 

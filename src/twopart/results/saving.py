@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twopart import __version__
-from twopart.design import Design
+from twopart.design import Design, Specification
+from twopart.design.state import DesignState
 from twopart.errors import DataError
-from twopart.posterior.draws import Draws, SamplerRecord
-from twopart.results.diagnostics import diagnose
-from twopart.results.fit import Fit
+from twopart.results.diagnostics import SamplerRecord, diagnose
+from twopart.results.fit import FitData
+from twopart.results.migrations import FORMAT, migrated
 from twopart.tables import ordered_levels, write_atomically
+from twopart.terms import Sample
+from twopart.version import __version__
 
-FORMAT = 1
 
-
-def _fingerprint(fit: Fit) -> list[float]:
+def _fingerprint(fit: FitData) -> list[float]:
     """Some log densities. They change if a later version reads the formulas another way."""
     rows = fit.data.iloc[np.linspace(0, fit.n_rows - 1, min(fit.n_rows, 8)).astype(int)]
     law = fit.thinned(1).predictor(rows).law(slice(None))
-    return np.nan_to_num(law.logpdf(fit.design.outcome(rows)[:, None])).ravel().tolist()
+    return np.nan_to_num(fit.design.observations(rows).log_likelihood(law)).ravel().tolist()
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: FitData, path: str | os.PathLike[str]) -> None:
     arrays, columns = {"values": fit.sample.values}, []
     index = fit.data.index.to_flat_index()
     for k, (name, values) in enumerate([(index.name, index.to_series()), *fit.data.items()]):
@@ -55,7 +55,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "format": FORMAT,
         "twopart": __version__,
         "model": fit.model.to_json(),
-        "design": fit.design.to_json(),
+        "design": fit.design.state.to_json(),
         "columns": columns,
         "parameters": fit.sample.names,
         "effects": list(fit.sample.effects),
@@ -75,9 +75,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
                 np.lib.format.write_array(member, values, allow_pickle=False)
 
 
-def _restore(archive: zipfile.ZipFile, document: dict[str, Any]) -> Fit:
-    from twopart.model import Model
-
+def _restore(
+    archive: zipfile.ZipFile, document: dict[str, Any], kind: type[Specification]
+) -> FitData:
     def array(name: str) -> np.ndarray:
         with archive.open(f"{name}.npy") as member:
             values = np.lib.format.read_array(member, allow_pickle=False)
@@ -94,34 +94,24 @@ def _restore(archive: zipfile.ZipFile, document: dict[str, Any]) -> Fit:
             values = values if column["ordered"] else np.asarray(values)
         columns.append((column["name"], values))
     data = pd.DataFrame(dict(columns[1:]), pd.Index(columns[0][1], name=columns[0][0]))
-    model, names = Model.from_json(document["model"]), tuple(document["parameters"])
+    model, names = kind.from_json(document["model"]), tuple(document["parameters"])
     effects = {name: array(f"effect{k}") for k, name in enumerate(document["effects"])}
-    sample, record, diagnostics = Draws(names, array("values"), effects), None, None
+    sample, record, diagnostics = Sample(names, array("values"), effects), None, None
     if stored := document["record"]:
         record = SamplerRecord(tuple(stored.pop("methods")), array("divergent"), **stored)
         mixing = dict(zip(names, array("mixing").T, strict=True))
         mixing |= {name: array(f"mixing{k}") for k, name in enumerate(effects)}
         diagnostics = diagnose(sample, record, mixing)
-    design = Design.from_json(model.formulas, model.weights, document["design"])
-    notes = tuple(document["notes"])
-    fit = Fit(
-        model,
-        design,
-        data,
-        sample,
-        document["priors"],
-        document["seed"],
-        notes,
-        record,
-        diagnostics,
-    )
+    design = Design(model, DesignState.from_json(document["design"]))
+    priors, seed, notes = document["priors"], document["seed"], tuple(document["notes"])
+    fit = FitData(design, data, sample, priors, seed, notes, record, diagnostics)
     if not np.allclose(_fingerprint(fit), document["fingerprint"], rtol=1e-6, atol=1e-6):
         raise ValueError("its draws do not give the log densities stored with them")
     return fit
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """A fit that `Fit.save` wrote. Nothing in the file is run as code."""
+def restore(path: str | os.PathLike[str], kind: type[Specification]) -> FitData:
+    """What `save` wrote, with a model of this class."""
     file = Path(path).expanduser()
     try:
         with zipfile.ZipFile(file) as archive:
@@ -130,7 +120,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
                 raise ValueError("it is compressed")
             document = json.loads(archive.read("fit.json"))
             if document["format"] <= FORMAT:
-                fit = _restore(archive, document)
+                fit = _restore(archive, migrated(document), kind)
                 fit.inputs = (file.absolute(),)
                 return fit
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:

@@ -5,23 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from twopart.design.matrices import Matrices
-from twopart.design.names import effect_name, parameter_names
 from twopart.errors import ModelError, choices
-from twopart.families import Family
-from twopart.posterior.draws import Draws
+from twopart.terms import Layout, Parameter, Sample
+from twopart.terms.names import squeezed
 
 
-def true_draws(family: Family, matrices: Matrices, given: Mapping[str, Any], seed: int) -> Draws:
-    dispersion = family.body.dispersion_name
-    names = parameter_names(matrices, family.parts, dispersion)
-    spelled = {"".join(name.split()): [name] for name in names}
-    classes = {part: [n for n in names if n.startswith(f"{part}[")] for part in family.parts}
-    classes |= {kind: [n for n in names if n.startswith(f"{kind}(")] for kind in ("sd", "cor")}
-    classes |= {"dispersion": [str(dispersion)]} if dispersion in names else {}
+def _values(parameters: list[Parameter], given: Mapping[str, Any]) -> dict[str, float]:
+    """A kind, such as a part's name, stands for all its parameters. A name of one overrides it."""
+    names = [parameter.name for parameter in parameters]
+    spelled = {squeezed(name): [name] for name in names}
+    kinds: dict[str, list[str]] = {}
+    for parameter in parameters:
+        kinds.setdefault(parameter.kind, []).append(parameter.name)
     values: dict[str, float] = {}
-    for key in sorted(given.keys(), key=lambda key: key not in classes):
-        members = classes.get(key) or spelled.get("".join(str(key).split()))
+    for key in sorted(given.keys(), key=lambda key: key not in kinds):
+        members = kinds.get(key) or spelled.get(squeezed(key))
         if not members:
             raise ModelError(f"The model has no parameter {key!r}. {choices(key, names, 30)}")
         try:
@@ -31,19 +29,20 @@ def true_draws(family: Family, matrices: Matrices, given: Mapping[str, Any], see
         values |= dict(zip(members, numbers.tolist(), strict=True))
     if missing := [name for name in names if name not in values]:
         raise ModelError(f"parameters also needs a value for: {', '.join(missing[:30])}.")
-    for name, value in values.items():
-        least = 0 if name.startswith("sd(") else -1 if name.startswith("cor(") else -np.inf
-        most = 1 if name.startswith("cor(") else np.inf
-        if not (least <= value <= most and np.isfinite(value)) or (
-            name == dispersion and value <= 0
-        ):
+    return {name: values[name] for name in names}
+
+
+def true_sample(layout: Layout, given: Mapping[str, Any], seed: int) -> Sample:
+    values = _values(layout.parameters, given)
+    for parameter in layout.parameters:
+        name, value = parameter.name, values[parameter.name]
+        if not parameter.allows(value):
             raise ModelError(f"{name} cannot be {value:g}.")
-    sample = Draws(tuple(names), np.reshape([values[name] for name in names], (-1, 1, 1)))
+        if parameter.above and value <= values[parameter.above]:
+            raise ModelError(f"{name} must be above {parameter.above}.")
+    sample = Sample(tuple(values), np.reshape(list(values.values()), (-1, 1, 1)))
     rng = np.random.default_rng(seed)
-    for grouping in matrices.groupings:
-        for effects in grouping.sets:
-            root = sample.covariance_root(grouping.name, effects)[0]
-            drawn = root @ rng.standard_normal((len(effects), len(grouping.levels)))
-            for effect, own in zip(effects, drawn, strict=True):
-                sample.effects[effect_name(effect, grouping.name)] = own[:, None, None]
+    for term in layout.terms:
+        for name, drawn in term.simulate_latents(sample, rng).items():
+            sample.effects[name] = drawn[:, None, None]
     return sample

@@ -5,9 +5,10 @@ import math
 import numpy as np
 from numba import types
 
+from twopart.compiled.densities import WALL, call_density
 from twopart.compiled.kernel import DOUBLE, DOUBLES, INTEGER, INTEGERS, helper, kernel
 from twopart.compiled.lanes import Pointer, advance
-from twopart.sampling.target import WALL, Target, call_density
+from twopart.sampling.target import Target
 
 _FIRST_REACH = 2.0  # the longest first step in any coordinate; it doubles while it holds steps back
 _SMALLEST_GAIN = 1e-3  # in the log density, as the quadratic model foresees it

@@ -21,9 +21,13 @@ RHAT_LIMIT = 1.01
 ESS_LIMIT = 400
 
 
-def effect_rhat_limit(count: int) -> float:
-    """The largest of many R-hats passes 1.01 by chance; it grows with the log of their number."""
-    return RHAT_LIMIT + 0.003 * math.log10(max(count, 100) / 100)
+def rhat_limits(parameters: int, effects: int) -> np.ndarray:
+    """For each parameter, and then each group effect.
+
+    The largest of many R-hats passes 1.01 by chance; it grows with the log of their number.
+    """
+    for_effects = RHAT_LIMIT + 0.003 * math.log10(max(effects, 100) / 100)
+    return np.repeat([RHAT_LIMIT, for_effects], [parameters, effects])
 
 
 @helper

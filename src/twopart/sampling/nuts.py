@@ -10,6 +10,7 @@ import math
 import numpy as np
 from numba import types
 
+from twopart.compiled.densities import WALL, call_density
 from twopart.compiled.kernel import (
     DOUBLE,
     DOUBLES,
@@ -23,7 +24,6 @@ from twopart.compiled.kernel import (
 )
 from twopart.compiled.lanes import WIDTH, Pointer, advance, load, spread, store, total
 from twopart.compiled.linear import clear, copy, multiply
-from twopart.sampling.target import WALL, call_density
 
 # The chain's settings: addresses, sizes, and counts that the kernel adds to.
 (DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, MIRROR, JUMPS, JUMP_COUNT, CORE, UNIFORM, GENERATOR,

@@ -3,17 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from numba import types
 
-from twopart.compiled.kernel import DOUBLES, INTEGER, INTEGERS, Kernel, caller
+from twopart.compiled.densities import WALL
+from twopart.compiled.kernel import Kernel
 from twopart.compiled.lanes import WIDTH
 from twopart.compiled.threads import map_threads
 
-# code, workspace, points, their number, log densities, gradients, whether gradients are wanted
-DENSITY_SIGNATURE = types.void(INTEGERS, DOUBLES, DOUBLES, INTEGER, DOUBLES, DOUBLES, INTEGER)
-call_density = caller(DENSITY_SIGNATURE)
-# A multiple of this is the log density outside the support: an edge, and not a failed step.
-WALL = -1.234567e290
 JOB_SECONDS = 0.1  # compiled code cannot be interrupted, so it is given this much at a time
 
 

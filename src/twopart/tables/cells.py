@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from twopart import limits
 from twopart.errors import DataError
+from twopart.tables.bounds import SIGN_PATTERN, SIGNS, TRACE, TRACE_PATTERN
 from twopart.tables.labels import folded, label, row_label
 
 LOST_DIGITS = (
@@ -120,6 +121,26 @@ class TextColumn:
             + reason
         )
 
+    def without_signs(self, only_if_clear: bool) -> "tuple[TextColumn, np.ndarray] | None":
+        """The cells less any marks of censoring, and those marks; None if there are none.
+
+        `only_if_clear` is for a column that need not hold numbers, and could be of labels.
+        """
+        signed, traces = self._matches(SIGN_PATTERN + r"[-−+]?[\d.,]"), self._matches(TRACE_PATTERN)
+        if not (signed | traces).any():
+            return None
+        marked = self._text.filter(signed).to_pandas().str.extract(SIGN_PATTERN + "(.*)")
+        signs = np.where(traces, TRACE, "")
+        signs[signed] = marked[0].map(SIGNS)
+        cells = self.cells.copy()
+        cells.iloc[np.flatnonzero(signed)] = marked[1].to_numpy(object)
+        bare = TextColumn(self.name, cells.mask(traces, ""))
+        if only_if_clear or not bare._numeric[signed].all():
+            clear = (bare._numeric | bare._missing).all() and bare._numeric.sum() >= traces.sum()
+            if not clear:
+                return None
+        return bare, signs
+
     def read(self, role: str | None, marks: Collection[str], point_is_decimal: bool) -> np.ndarray:
         """`role` is "number", "label" or unknown; `marks` are the whole table's decimal marks."""
         truth = pc.index_in(pc.ascii_lower(self._text), pa.array(["false", "true"]))
@@ -145,8 +166,9 @@ class TextColumn:
         if self._matches(_BOUND)[stray.argmax()]:
             return (
                 "It says how small or large the value is, so losing such rows would bias the "
-                "answer. Fit once with these cells at the least that they can be and once at the "
-                "most, and see whether the answers differ."
+                "answer. A model's outcome can hold them, each with its limit as a number: <0.05. "
+                "Anywhere else, fit once with these cells at the least that they can be and once "
+                "at the most, and see whether the answers differ."
             )
         if self._matches(_SPREADSHEET_ERROR)[stray.argmax()]:
             return "Mend the formula behind it; it may be failing just where the value is 0."

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from twopart import limits
 from twopart.errors import DataError
+from twopart.tables.bounds import with_signs
 from twopart.tables.cells import LOST_DIGITS, TextColumn
 from twopart.tables.labels import row_label
 
+_MEASURED = "number", "bounded"
 _DATE_TYPES = datetime.date, datetime.time, datetime.timedelta, pd.Period
 
 
@@ -41,7 +43,7 @@ def _plain(values: pd.Series, role: str | None) -> pd.Series | np.ndarray | None
     if isinstance(kind, pd.SparseDtype):
         return values.sparse.to_dense()
     if isinstance(kind, pd.CategoricalDtype):
-        return values.astype(object) if role == "number" else _tidy_categories(values)
+        return values.astype(object) if role in _MEASURED else _tidy_categories(values)
     if isinstance(kind, np.dtype | pd.StringDtype):
         return None
     if isinstance(kind, pd.ArrowDtype) and not pa.types.is_integer(kind.pyarrow_dtype):
@@ -69,9 +71,16 @@ def _refuse_rounded_ids(name: str, values: pd.Series) -> None:
 
 
 def typed(
-    cells: pd.DataFrame, roles: Mapping[str, str | None], point_is_decimal: bool, refuse_dates: bool
+    cells: pd.DataFrame,
+    roles: Mapping[str, str | None],
+    point_is_decimal: bool,
+    whole_table: bool,
 ) -> pd.DataFrame:
-    """A role is "number", "label", "either" (dates are then categories) or unknown."""
+    """A role is "number", "label", "either" (dates are then categories) or unknown.
+
+    A "bounded" number may also be a cell such as <0.05. In a `whole_table`, most of whose columns
+    may never be used, one of unknown role may hold those too, or dates.
+    """
     frame, texts = cells.copy(deep=False), {}
     for name, kind in cells.dtypes.items():
         role = roles.get(name)
@@ -83,7 +92,7 @@ def typed(
         if isinstance(values.dtype, pd.CategoricalDtype):
             continue
         text = None if values.dtype.kind in "biufmM" else TextColumn(name, values)
-        if role != "label" and refuse_dates and _holds_dates(values, text):
+        if role != "label" and not whole_table and _holds_dates(values, text):
             if role != "either":
                 raise DataError(
                     f"Column {name!r} holds dates or times. Turn them into numbers, such as days "
@@ -96,8 +105,16 @@ def typed(
             texts[name] = text
         elif role == "label":
             _refuse_rounded_ids(name, values)
+    signs = {}
+    for name, column in texts.items():
+        unknown = whole_table and roles.get(name) is None
+        if (unknown or roles.get(name) == "bounded") and (split := column.without_signs(unknown)):
+            texts[name], signs[name] = split
     marks = {mark for column in texts.values() for mark in column.decimal_marks}
     for name, column in texts.items():
         role = None if roles.get(name) == "either" else roles.get(name)
-        frame[name] = column.read(role, marks, point_is_decimal)
+        values = column.read(role, marks, point_is_decimal)
+        if name in signs:
+            values = pd.Series(with_signs(values, signs[name]), frame.index, dtype=object)
+        frame[name] = values
     return frame

@@ -95,11 +95,17 @@ def find_columns(
     return found
 
 
+def matching(names: Sequence[str], wanted: str) -> list[int]:
+    """The positions of a label. Only if none is exact do case and spacing not count."""
+    exact = [k for k, name in enumerate(names) if name == wanted]
+    return exact or [k for k, name in enumerate(names) if folded(name) == folded(wanted)]
+
+
 def find_level(values: pd.Series, wanted: Any, role: str) -> Any:
     """The value that a user means, who may have typed 1, "1" or "true"."""
     levels = ordered_levels(values)[1]
-    found = [each for each in levels if label(each) == label(wanted) or each == wanted]
-    found = found or [each for each in levels if folded(label(each)) == folded(label(wanted))]
+    found = [each for each in levels if each == wanted]
+    found = found or [levels[k] for k in matching(list(map(label, levels)), label(wanted))]
     if not found:
         known = choices(wanted, map(label, levels), 40)
         raise ModelError(f"The {role} {wanted!r} is not a value of {values.name!r}. {known}")

@@ -135,12 +135,14 @@ class Source:
         """
         roles = dict(roles or {})
         wanted = Wanted(None if columns is None else list(dict.fromkeys(columns)), list(optional))
-        cells, delimiter = self._cells(wanted, [n for n in roles if roles[n] == "number"])
+        cells, delimiter = self._cells(
+            wanted, [n for n in roles if roles[n] in ("number", "bounded")]
+        )
         cells = only_scalars(cells)
         rows, notes = without_margins(cells) if self.margins else (cells, [])
         own = [name for name in rows if isinstance(name, str)]  # the others held captions
         kept = rows if len(own) == rows.shape[1] else rows[own].set_axis(own, axis=1)
-        frame = typed(kept, roles, delimiter != ";", refuse_dates=columns is not None)
+        frame = typed(kept, roles, delimiter != ";", whole_table=columns is None)
         for name in outcomes:
             if self.blanks is None:
                 refuse_unexplained_blanks(name, frame[name])
@@ -174,6 +176,7 @@ def read_table(
 
     `numbers` and `labels` name the columns whose kind is known. `blanks` applies to `numbers`, or
     without any to every column of numbers. A file's rows are indexed by their line numbers.
+    Without `columns`, cells such as <0.05 are kept, for a model to take as censored.
     """
     given, numbers = Source.of(source, sheet, encoding, blanks), [label(n) for n in numbers]
     roles = dict.fromkeys(map(label, labels), "label") | dict.fromkeys(numbers, "number")

@@ -9,17 +9,17 @@ import pandas as pd
 from twopart.analyses.conflicts import prior_conflicts
 from twopart.analyses.experiments.arms import allocation_warning, order_arms
 from twopart.analyses.experiments.corrected import Response, Units, corrected_means
+from twopart.analyses.experiments.findings import Setup
 from twopart.analyses.experiments.lift import as_lift_prior, lift_conflicts, with_lift_prior
-from twopart.analyses.experiments.result import Experiment, Setup
+from twopart.analyses.experiments.result import Experiment
 from twopart.analyses.experiments.warehouse import WEIGHT, Cells, lazy_frame, summarise_lazily
+from twopart.api import Fit, Model
 from twopart.compiled.threads import serial_algebra
-from twopart.design import quote
-from twopart.design.design import positive_weights
+from twopart.design.outcomes import positive_weights
 from twopart.errors import DataError, LimitError, ModelError, checked_seed, warn
 from twopart.families import get_family, suggest_family
-from twopart.model import Model
+from twopart.formulas import quote
 from twopart.priors import LogNormal, Prior
-from twopart.results import Fit
 from twopart.results.averages import as_list
 from twopart.tables import Source, complete_rows, label, ordered_levels
 
@@ -72,13 +72,13 @@ def _model(
         )
         keys = [f"{key[:-1]}[T.{label(each)}]]" for each in setup.arms[1:]] if whole else [key]
         given |= {each: prior for each in keys if not whole or each not in given}
-    if family.body.dispersion_name and dispersion is None:
+    if family.dispersion_name and dispersion is None:
         y = cells.frame[setup.outcome].to_numpy(float)
         inside = (y > 0) & (y < family.body.upper)
         by_arm = (inside & (units.arm == k) for k in range(len(setup.arms)))
         varied = [_has_spread(y[rows], units.weights[rows]) for rows in by_arm]
-        constant = {"dispersion", family.body.dispersion_name}
-        dispersion = name if all(varied) and family.body.dispersion_name not in given else "1"
+        constant = {"dispersion", family.dispersion_name}
+        dispersion = name if all(varied) and family.dispersion_name not in given else "1"
         if not any(varied) and not family.body.discrete and not constant & given.keys():
             given["dispersion"] = LogNormal(0, 1, lower=0.02, upper=500)  # as with a single price
     formula = f"{quote(setup.outcome)} ~ {terms}"
@@ -89,7 +89,7 @@ def _point_predictions(fit: Fit, setup: Setup) -> np.ndarray:
     """The mean and the chance of a positive outcome in a typical group: (quantity, row, arm)."""
     point = fit.at_median()
     predictors = [point.predictor(setup.assigned(fit.data, each), "typical") for each in setup.arms]
-    if any(predictor.unknown().any() for predictor in predictors):
+    if any(predictor.has_unknown() for predictor in predictors):
         raise DataError(
             f"The covariates determine {setup.treatment}, so their effects cannot be told apart. "
             "Covariates have to be measured before assignment; the unit of assignment is cluster=."
@@ -137,6 +137,8 @@ def experiment(
     )
     if best not in ("highest", "lowest"):
         raise ModelError(f"best is 'highest' or 'lowest', and not {best!r}.")
+    if family and get_family(family).body.has_trials:
+        raise ModelError(f"An experiment takes no totals, so it cannot use {family}.")
     labels = [treatment, *filter(None, [cluster, by])]
     if outcome in (*labels, *covariates) or treatment in (*labels[1:], *covariates):
         raise ModelError("The outcome and the treatment cannot also be covariates, or each other.")

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from twopart.design import Formulas, learn_design, quote
+from twopart.design import Specification, learn_design
 from twopart.errors import DataError, ModelError, checked_count, checked_seed
-from twopart.families import get_family
+from twopart.formulas import quote
 from twopart.results.averages import as_list
-from twopart.tables import Source, row_label
+from twopart.tables import Source
 
 _SIMULATIONS = 2000
 _MOST_SIMULATED = 3000  # positive outcomes in an arm; with more, the normal limit is used
@@ -23,12 +23,14 @@ def _pilot(data: Source, outcome: str | None, covariates: list[str]) -> tuple[np
     if outcome is None:
         raise ModelError("Name the pilot data's outcome column with outcome=.")
     formula = f"{quote(outcome)} ~ {' + '.join(['1', *map(quote, covariates)])}"
-    learned = learn_design(Formulas(formula, {}, hurdle=False), data)
-    y = learned.design.outcome(learned.data)
-    get_family("hurdle_gamma").check_outcome(y, outcome, lambda at: row_label(learned.data, at))
+    learned = learn_design(Specification(formula, family="hurdle_gamma", zero="1"), data)
+    assert learned.observed is not None
+    if learned.observed.censored.any():
+        raise DataError(f"{outcome!r} has censored values, and planning needs exact ones.")
+    y = learned.observed.y
     if len(y) < 2 or np.ptp(y) == 0:
         raise DataError(f"{outcome!r} does not vary in the pilot data. Use a larger pilot.")
-    x = learned.matrices.parts["level"].written_out()
+    x = learned.layout.parts["level"].written_out()
     slopes, _, rank, _ = np.linalg.lstsq(x, y)
     return y, min(1.0, ((y - x @ slopes) ** 2).sum() / max(len(y) - rank, 1e-9) / y.var(ddof=1))
 

@@ -1,5 +1,6 @@
 """A lazy frame reduced by its own engine to cells, and the cells to rows that fit alike."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from twopart.errors import DataError, LimitError, ModelError, warn
-from twopart.families import get_family, suggest_family
+from twopart.families import Observations, check_outcome, get_family, suggest_family
+from twopart.families.body import Body
 from twopart.tables import Source
 from twopart.tables.blanks import ask_about_blanks, zeros_note
 from twopart.tables.frames import in_memory, narwhals_frame, selected
@@ -16,6 +18,12 @@ from twopart.tables.labels import find_columns
 WEIGHT = "rows represented"
 MOST_CELLS = 1_000_000
 _BINNED_CELLS = 2000
+_STATISTICS: dict[str, Callable[[Any], Any]] = {  # those that a body can call sufficient
+    "y": lambda y: y,
+    "log y": lambda y: y.log(),
+    "(log y)²": lambda y: y.log() ** 2,
+    "log(1 − y)": lambda y: (1 - y).log(),
+}
 
 
 @dataclass(frozen=True)
@@ -92,34 +100,21 @@ def _family(overview: pd.Series, given: str | None, outcome: str) -> str:
     if overview["whole"] < overview["kept"] and least == np.floor(least):
         examples.append(0.5)
     family = get_family(given or suggest_family(examples))
-    if family.body.name == "weibull":
+    if not (family.body.sufficient or family.body.discrete):
         raise ModelError(
-            "A Weibull body has no sufficient statistics, so it cannot be fitted to a lazy frame. "
-            "Use hurdle_gamma or hurdle_lognormal, or collect the data first."
+            f"A {family.body.name.title()} body has no sufficient statistics, so it cannot be "
+            "fitted to a lazy frame. Use hurdle_gamma or hurdle_lognormal, or collect the data "
+            "first."
         )
     if family.body.discrete and overview["whole"] < overview["kept"]:
         raise DataError(f"{outcome!r} is not all whole counts. Use {suggest_family(examples)}.")
-    family.check_outcome(examples, outcome, lambda _: "the lazy frame")
+    check_outcome(
+        family, Observations.exact(np.array(examples)), outcome, lambda _: "the lazy frame"
+    )
     return family.name
 
 
-def _pairs(cells: pd.DataFrame, body: str) -> np.ndarray:
-    """Two outcomes with the same mean statistics as each cell's own."""
-    mean, log_mean = cells["y"] / cells["n"], cells["log"] / cells["n"]
-    sign = np.array([[-1], [1]])
-    if body == "lognormal":
-        sd = np.sqrt(np.maximum(cells["second"] / cells["n"] - log_mean**2, 0))
-        return np.exp(log_mean.to_numpy() + sign * sd.to_numpy())
-    product = np.exp(2 * log_mean)
-    if body == "beta":
-        mean = (1 + product - np.exp(2 * cells["second"] / cells["n"])) / 2
-    larger = mean + np.sqrt(np.maximum(mean**2 - product, 0))
-    return np.array(
-        [product / larger, np.minimum(larger, np.nextafter(1, 0) if body == "beta" else np.inf)]
-    )
-
-
-def _grouped(nw: Any, frame: Any, columns: _Columns, overview: pd.Series, body: Any) -> Any:
+def _grouped(nw: Any, frame: Any, columns: _Columns, overview: pd.Series, body: type[Body]) -> Any:
     """The query for each cell's sums."""
     count = _bin_count(columns)
     y, weight = nw.col("y"), nw.col(columns.weights) if columns.weights else nw.col("y") * 0 + 1
@@ -132,9 +127,10 @@ def _grouped(nw: Any, frame: Any, columns: _Columns, overview: pd.Series, body: 
         scale = count / (end - start) if end > start else 0.0
         keys[f"{name} bin"] = ((nw.col(name) - start) * scale).floor().clip(0, count - 1)
     safe = nw.when(inside).then(y).otherwise(0.5)
-    second = (1 - safe).log() if body.upper == 1 else safe.log() ** 2
     sums = {"n": weight, "y": y * weight, "square": y * y * weight}
-    sums |= {"log": safe.log() * weight, "second": second * weight}
+    sums |= {
+        f"mean {k}": _STATISTICS[name](safe) * weight for k, name in enumerate(body.sufficient)
+    }
     sums |= {name: nw.col(name) * weight for name in columns.binned}
     grouped = frame.select(*columns.plain, **keys, **sums).group_by(*columns.plain, *keys)
     return grouped.agg(*(nw.col(name).sum() for name in sums))
@@ -184,9 +180,9 @@ def _as_rows(
     twice = np.flatnonzero(amounts)
     rows = np.append(np.arange(len(cells)), twice)
     outcomes = cells["kind"].to_numpy(float)[rows]
-    outcomes[twice], outcomes[len(cells) :] = _pairs(
-        cells.iloc[twice], get_family(family).body.name
-    )
+    if len(twice):
+        first, second = ((cells[f"mean {k}"] / cells["n"]).to_numpy()[twice] for k in (0, 1))
+        outcomes[twice], outcomes[len(cells) :] = get_family(family).body.twins(first, second)
     weights = np.where(amounts, cells["n"] / 2, cells["n"])[rows]
     frame = table.iloc[rows].reset_index(drop=True).assign(**{outcome: outcomes, WEIGHT: weights})
     return frame, mean[rows], variance[rows]

@@ -1,0 +1,38 @@
+"""The figures of an experiment."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from twopart.analyses.experiments.findings import Findings
+from twopart.plots import checks, densities, traces
+from twopart.plots.estimates import interval_rows
+from twopart.plots.kinds import figure_named
+from twopart.plots.style import axes, titled
+
+
+def plot_experiment(result: Findings, kind: str, ax: Any = None) -> Any:
+    def methods() -> Any:
+        table = result.comparison[~result.comparison["method"].str.contains("log")]
+        names = [result.setup.name(arm) for arm in result.setup.arms[1:]]
+        drawn = interval_rows(ax, names, dict(list(table.groupby("method", sort=False))))
+        drawn.axvline(0, color="0.4", linewidth=0.8, linestyle="--")
+        return titled(drawn, f"{result.ate.title} (95% interval)", "", result.fit.warning)
+
+    def pair(estimates: Any, prefix: str, tail: float) -> Any:
+        panels = axes(ax, 2.8, 2, 2)
+        for panel, each in zip(np.ravel(panels), estimates, strict=False):
+            titled(
+                densities(each, panel, tail=tail), prefix + each.title.removeprefix("model's own ")
+            )
+        return panels
+
+    figures: dict[str, Callable[..., Any]] = {
+        "effects": methods,
+        "posterior": lambda: pair((result.ate, result.p_zero_effect), "", 0.002),
+        "prior": lambda: pair(result.prior_effects, "prior on the ", 0.1),
+        "traces": lambda: traces(result.fit, ax=ax),
+        "check": lambda: checks(result.fit.check(), ax=ax),
+    }
+    return figure_named(kind, figures)()

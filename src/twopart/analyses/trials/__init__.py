@@ -1,0 +1,5 @@
+"""Field trials in blocks."""
+
+from twopart.analyses.trials.analysis import Trial, analyse_trial
+
+__all__ = ["Trial", "analyse_trial"]

@@ -1,0 +1,1 @@
+"""From products of expressions and a table to columns of numbers."""

@@ -1,0 +1,132 @@
+"""All that can be asked of a fit in numbers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twopart.errors import ModelError, checked_seed, choices
+from twopart.families.parts import TRIALS
+from twopart.results import summaries
+from twopart.results.averages import Averager, as_list
+from twopart.results.caveats import caveats, warn_of_unknown
+from twopart.results.estimate import EstimateData
+from twopart.results.fit import FitData
+from twopart.results.predictor import Predictor
+from twopart.results.quantities import Quantity, resolve
+from twopart.tables import Source
+from twopart.terms.names import squeezed
+
+
+class Fitted(FitData):
+    """Predictions, averages and effects are instances of its `estimate_class`."""
+
+    def draws(self, name: str) -> np.ndarray:
+        """A parameter's draws, (chain, draw). One level's group effect is like `level|block[3]`."""
+        known = dict(zip(self.sample.names, self.sample.values, strict=True))
+        known |= {} if name in known else summaries.effect_draws(self)
+        loose = {squeezed(key): values for key, values in known.items()}
+        if (values := known.get(name, loose.get(squeezed(name)))) is None:
+            raise ModelError(f"There is no parameter {name!r}. {choices(name, known, 30)}")
+        return values.astype(float)
+
+    def summary(self, *, effects: bool = False, interval: float = 0.95) -> pd.DataFrame:
+        """Each parameter's median, mean, sd, interval, ESS and R-hat; group effects on request."""
+        return summaries.summary(self, effects, interval)
+
+    def prior_table(self) -> pd.DataFrame:
+        """Every prior in use."""
+        return summaries.prior_table(self)
+
+    def predict(
+        self, new: Any = None, quantity: str | Quantity = "mean", groups: str = "conditional"
+    ) -> Any:
+        """The quantity for each row. `groups` is "conditional", "population" or "typical"."""
+        asked, source = resolve(quantity, self.family), None if new is None else Source.of(new)
+        return self.predict_rows(
+            self.rows(source, groups), asked, groups, source.paths if source else ()
+        )
+
+    def predict_rows(
+        self, frame: pd.DataFrame, asked: Quantity, groups: str, inputs: Sequence[Path]
+    ) -> Any:
+        """As `predict`, for what `rows` has read."""
+        key = "line" if frame.index.name == "line" else "row"
+        keys = pd.DataFrame({key: frame.index.to_flat_index()})
+        predictor, title = self.predictor(frame, groups), asked.label.format(self.outcome)
+        if TRIALS in asked.inputs:
+            predictor.predictors(
+                slice(1), asked.inputs
+            )  # missing totals are refused now, not later
+        notes = caveats(self, asked, predictor.has_unknown(asked.inputs))
+        return self.estimate(keys, partial(predictor.values, asked), title, (), notes, inputs)
+
+    def _averager(self, quantity: str | Quantity, by: Any, data: Any, groups: str) -> Averager:
+        by, source = as_list(by), None if data is None else Source.of(data)
+        asked, frame = resolve(quantity, self.family), self.rows(source, groups, by, weighted=True)
+        return Averager(self, asked, frame, by, groups, inputs=source.paths if source else ())
+
+    def average(
+        self,
+        quantity: str | Quantity = "mean",
+        by: Any = None,
+        data: Any = None,
+        *,
+        groups: str = "conditional",
+    ) -> Any:
+        """The quantity averaged over the rows of each group, draw by draw."""
+        return self._averager(quantity, by, data, groups).as_they_are()
+
+    def marginal(
+        self,
+        variable: str,
+        quantity: str | Quantity = "mean",
+        by: Any = None,
+        *,
+        values: Any = None,
+        data: Any = None,
+        groups: str = "conditional",
+    ) -> Any:
+        """Every row set to each value of the variable in turn, and then averaged."""
+        return self._averager(quantity, by, data, groups).marginal(variable, values)
+
+    def effect(
+        self,
+        variable: str,
+        quantity: str | Quantity = "mean",
+        scale: str = "difference",
+        by: Any = None,
+        reference: Any = None,
+        *,
+        values: Any = None,
+        data: Any = None,
+        groups: str = "conditional",
+    ) -> Any:
+        """Marginal averages against the reference value's; for a continuous variable, the slope."""
+        return self._averager(quantity, by, data, groups).effect(variable, scale, reference, values)
+
+    def _by_row(self, frame: pd.DataFrame, function: Callable[[Any], np.ndarray]) -> np.ndarray:
+        return EstimateData(frame[[]], function, self.shape, "").draws
+
+    def simulate(self, new: Any = None, seed: int | None = None) -> np.ndarray:
+        """Posterior predictive outcomes, (chain, draw, row). A new group gets a new effect."""
+        frame, entropy = self.rows(new), checked_seed(seed)
+        layout = self.layout if new is None else self.design.layout(frame)
+        for_groups = int(np.random.default_rng(entropy).integers(2**62))
+        predictor = Predictor(self.family, self.sample, layout, "conditional", for_groups)
+        if predictor.has_unknown():
+            warn_of_unknown(self)
+        return self._by_row(frame, lambda rows: predictor.outcomes(rows, [entropy, 1]))
+
+    def log_likelihood(self) -> np.ndarray:
+        """Each fitted row's log density times its weight, (chain, draw, row)."""
+        predictor, observed = self.predictor(self.data), self.observed
+
+        def weighted(rows: slice) -> np.ndarray:
+            own = observed.take(rows)
+            return own.weights[:, None] * own.log_likelihood(predictor.law(rows))
+
+        return self._by_row(self.data, weighted)
