@@ -28,3 +28,37 @@ def test_real_file(shared, name, formula, family):
     assert fit.diagnostics.ok
     zeros = fit.thinned(400).average("p_zero").table["estimate"][0]
     assert zeros == pytest.approx((fit.y == 0).mean(), abs=0.03)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "formula", "options"),
+    [
+        ("fineroot", "RLD ~ Stock * Zone + (1 | Plant)", {"family": "tweedie"}),
+        ("hoppers", "I(hoppers / 100) ~ gen + (1 | rep)", {"family": "ordered_beta"}),
+        (
+            "grapes",
+            "diseased ~ trt + (1 | block/trt)",
+            {"family": "betabinomial", "trials": "total"},
+        ),
+        ("nettle", "nettle ~ gen + (1 | block)", {"family": "tweedie", "trace": 0.1}),
+        ("nettle", "nettle ~ gen + (1 | block)", {"family": "hurdle_gamma", "trace": 0.1}),
+        ("streams", "atrazine ~ sampletype + (1 | site)", {"family": "hurdle_gamma"}),
+    ],
+)
+def test_means_and_zeros_agree_with_the_data(shared, name, formula, options):
+    fit = tp.Model(formula, **options).fit(shared / "data" / f"{name}.csv", seed=1)
+    assert fit.diagnostics.ok
+    for quantity, seen in (("mean", fit.y.mean()), ("p_zero", (fit.y == 0).mean())):
+        row = fit.average(quantity).table.iloc[0]
+        assert row["lower"] - 0.01 * (quantity == "p_zero") < seen < row["upper"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("herbicide", ["acetochlor", "alachlor", "atrazine", "cyanazine"])
+def test_non_detects(shared, herbicide, seed):
+    model = tp.Model(f"{herbicide} ~ 1", family="hurdle_gamma")
+    fit = model.fit(shared / "data" / "streams.csv", seed=seed)
+    assert fit.diagnostics.ok and "barely identified" in fit.notes[-1]
+    if herbicide == "alachlor":  # the means with every non-detect at 0, and at its limit
+        assert 0.104 < fit.average().table["estimate"][0] < 0.148

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 
 import twopart as tp
 
@@ -98,3 +99,33 @@ def test_published_fits_under_default_priors(shared, gate, zero, count, zeros, s
     }
     print({k: round(v, 2) for k, v in distances.items()})
     assert max(map(abs, distances.values())) < 0.5
+
+
+GLMMTMB = stored("glmmtmb")
+
+
+@pytest.mark.parametrize("case", GLMMTMB, ids=lambda c: f"{c['data']}-{c['model']['family']}")
+def test_glmmtmb(request, case):
+    """At default priors, each median is within half a standard error of its point estimate."""
+    name = case["data"]
+    bundled = name in tp.datasets.NAMES
+    path = (
+        tp.datasets.path(name)
+        if bundled
+        else request.getfixturevalue("shared") / "data" / f"{name}.csv"
+    )
+    fit = tp.Model(**case["model"]).fit(path, seed=1, draws=4000)
+    medians = fit.summary()["estimate"]
+    ours = {
+        "level": medians.filter(regex=r"^level\["),
+        "zero": medians.filter(regex=r"^zero\["),
+        "dispersion": np.log(medians.filter(["phi", "precision"])),
+        "scalars": pd.concat([logit(medians.filter(["power"]) - 1), medians.filter(like="cut_")]),
+    }
+    gaps = pd.concat(
+        (ours[kind] - np.array(case[kind])[:, 0]) / np.array(case[kind])[:, 1]
+        for kind in ours
+        if case[kind]
+    )
+    print(gaps.abs().max())
+    assert fit.diagnostics.ok and (gaps.abs() < 0.5).all(), gaps

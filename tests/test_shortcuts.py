@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from any_family import inputs, is_bounded, model_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -27,21 +28,27 @@ from twopart.terms import fixed
 
 pytestmark = pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
 every_family = pytest.mark.parametrize("name", FAMILY_NAMES)
+WITHOUT_TRIALS = [name for name in FAMILY_NAMES if not get_family(name).body.has_trials]
+SUMMABLE = [name for name in WITHOUT_TRIALS if "weibull" not in name and name != "tweedie"]
 
 
 def quantities(name):
     plain = ["mean", "median", "mean_positive", "median_positive", "p_zero", "p_one"]
+    plain += ["proportion"] if get_family(name).body.has_trials else []
     return [*plain, *get_family(name).parts, tp.quantile(0.9), tp.exceeds(0.6)]
 
 
 def simulated(name, rows, levels=2, skewed=False):
-    rng, parts = np.random.default_rng(FAMILY_NAMES.index(name)), get_family(name).parts
+    rng = np.random.default_rng(FAMILY_NAMES.index(name))
     data = pd.DataFrame({"f": np.arange(rows) % levels, "s": rng.integers(3, size=rows)})
     data["x"] = rng.lognormal(-1, 0.9, rows) if skewed else rng.normal(size=rows).round()
     shift = 0.25 * data["x"] + 0.5 * np.cos(data["f"] * 2.0)
-    predictors = {"level": shift + ("beta" not in name), "dispersion": 0.8 - 1.2 * ("log" in name)}
+    predictors = {
+        "level": shift + (not is_bounded(name)),
+        "dispersion": 0.8 - 1.2 * ("log" in name),
+    }
     predictors["dispersion"] += 0.4 * (data["f"] % 2)
-    law = get_family(name).law_at(dict.fromkeys(parts, -0.4 - shift) | predictors)
+    law = get_family(name).law_at(inputs(name, -0.4 - shift, **predictors))
     return data.assign(y=law.rvs(random_state=rng))
 
 
@@ -69,10 +76,10 @@ SHAPES = [
 @pytest.mark.parametrize("groups", ["conditional", "population"])
 @pytest.mark.parametrize(("name", "shape"), SHAPES)
 def test_interpolation(name, shape, groups, monkeypatch):
-    gates = [part for part in get_family(name).parts if part not in ("level", "dispersion")]
+    gates = get_family(name).named("gate")
     gate = {"level": "x", "coupled": "part(level)"}.get(shape, "x + C(f)")
     level = "x" if shape == "gate" else "x + C(f)"
-    model = tp.Model(f"y ~ {level} + (1 | s)", family=name, **dict.fromkeys(gates[:1], gate))
+    model = model_of(f"y ~ {level} + (1 | s)", name, **dict.fromkeys(gates[:1], gate))
     data = simulated(name, 400, levels=40)
     fit = few_draws(model, data)
     for quantity in quantities(name):
@@ -97,7 +104,7 @@ def no_patterns(_, count):
 @every_family
 def test_alike_rows_are_predicted_once_and_large_tables_on_demand(name, monkeypatch):
     data = simulated(name, 300, levels=10).assign(w=np.arange(300) % 4 + 1)
-    fit = few_draws(tp.Model("y ~ x + C(f) + (1 | s)", family=name, weights="w"), data)
+    fit = few_draws(model_of("y ~ x + C(f) + (1 | s)", name, weights="w"), data)
 
     def ask():
         asked = quantities(name)
@@ -125,7 +132,7 @@ def test_pooling(name, terms, monkeypatch):
     varying = (
         {"dispersion": "C(s)"} if "dispersion" in get_family(name).parts and "C" in terms else {}
     )
-    model = tp.Model(f"y ~ {terms}", family=name, weights="w", **varying)
+    model = model_of(f"y ~ {terms}", name, weights="w", **varying)
     problem = Problem.from_data(
         model, simulated(name, 600, levels=6).assign(w=np.arange(600) % 3 + 0.5)
     )
@@ -153,7 +160,7 @@ def assert_one_posterior(first, second, name):
 
 @every_family
 def test_the_independence_sampler(name):
-    model, data = tp.Model("y ~ x + C(f)", family=name), simulated(name, 4000)
+    model, data = model_of("y ~ x + C(f)", name), simulated(name, 4000)
     quick, nuts = (model.fit(data, seed=1, draws=2000, sampler=each) for each in ("auto", "nuts"))
     assert set(quick.record.methods) == {"independence"}
     assert_one_posterior(quick, nuts, name)
@@ -161,7 +168,7 @@ def test_the_independence_sampler(name):
 
 @every_family
 def test_a_wide_category_sampled_level_by_level(name, monkeypatch):
-    model, data = tp.Model("y ~ 0 + C(f)", family=name), simulated(name, 1500, levels=6)
+    model, data = model_of("y ~ 0 + C(f)", name), simulated(name, 1500, levels=6)
     wide, joint = both_ways(
         monkeypatch, fixed, "WIDE_TERM", 2, 100, lambda: model.fit(data, seed=1, draws=2000)
     )
@@ -171,7 +178,7 @@ def test_a_wide_category_sampled_level_by_level(name, monkeypatch):
 @every_family
 def test_a_sample_of_rows(name):
     data = simulated(name, 5000, skewed=True).assign(w=np.arange(5000) % 5 + 1)
-    fit = tp.Model("y ~ x + C(f)", family=name, weights="w").fit(data, seed=1).thinned(60)
+    fit = model_of("y ~ x + C(f)", name, weights="w").fit(data, seed=1).thinned(60)
     sampled = SampledAverages(fit, 600)
     for quantity in quantities(name):
         exact = fit.effect("f", quantity).values
@@ -183,7 +190,7 @@ def test_a_sample_of_rows(name):
         )
 
 
-@every_family
+@pytest.mark.parametrize("name", WITHOUT_TRIALS)
 def test_an_experiments_samples_of_rows(name, monkeypatch):
     data = simulated(name, 3000, skewed=True)
     result = tp.experiment(data, outcome="y", treatment="f", covariates="x", family=name, seed=1)
@@ -201,10 +208,10 @@ def test_an_experiments_samples_of_rows(name, monkeypatch):
 @every_family
 def test_leave_one_out_and_checks_on_many_rows(name, monkeypatch):
     data = simulated(name, 600)
-    fit = tp.Model("y ~ x + C(f)", family=name).fit(data, seed=1, draws=250)
+    fit = model_of("y ~ x + C(f)", name).fit(data, seed=1, draws=250)
     on, off = both_ways(monkeypatch, loo, "SMOOTH_ALL", 0, 10**6, lambda: fit.loo(refit=False).elpd)
     assert on == pytest.approx(off, abs=0.05)
-    blind = tp.Model("y ~ s", family=name).fit(simulated(name, 6000), seed=1, draws=250)
+    blind = model_of("y ~ s", name).fit(simulated(name, 6000), seed=1, draws=250)
     assert (
         both_ways(monkeypatch, checks, "MOST_ROWS", 2000, 10**6, lambda: blind.check(by="x").ok)
         == [False] * 2
@@ -254,7 +261,7 @@ def assert_alike(lazy, eager):
 
 
 @pytest.mark.parametrize("covariates", [[], ["x", "s"]])
-@pytest.mark.parametrize("name", [each for each in FAMILY_NAMES if "weibull" not in each])
+@pytest.mark.parametrize("name", SUMMABLE)
 def test_lazy_frames(name, covariates):
     data = simulated(name, 3000).astype({"s": str})
     options = {

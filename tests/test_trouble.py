@@ -56,7 +56,7 @@ def test_a_damaged_cache_is_rebuilt(copied_cache, tmp_path):
     answer, compiled = demo(**copied_cache)
     zeroed, cut, emptied = (
         next((tmp_path / "cache").glob(f"*/{name}.*"))
-        for name in ("lognormal_row", "_logit_sum", "read_values")
+        for name in ("lognormal_row_sweep", "_logit_sum", "read_values")
     )
     whole = zeroed.read_bytes()
     zeroed.write_bytes(whole[:1024] + bytes(4096) + whole[5120:])
@@ -67,7 +67,7 @@ def test_a_damaged_cache_is_rebuilt(copied_cache, tmp_path):
 
 
 def test_a_cache_that_cannot_be_written_is_used_and_made_up_elsewhere(copied_cache, tmp_path):
-    missing = next((tmp_path / "cache").glob("*/lognormal_row.*"))
+    missing = next((tmp_path / "cache").glob("*/lognormal_row_sweep.*"))
     missing.unlink()
     missing.mkdir()  # which not even root can write a file over
     for path in (tmp_path / "cache").rglob("*"):

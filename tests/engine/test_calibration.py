@@ -3,21 +3,48 @@
 import numpy as np
 import pandas as pd
 import pytest
+from any_family import fixed, is_bounded, model_of
 from scipy import stats
 
 import twopart as tp
 from twopart.families import FAMILY_NAMES, get_family
-from twopart.priors import LKJ, Beta, Gamma, HalfNormal, LogNormal, Normal, Regression, StudentT
+from twopart.priors import (
+    LKJ,
+    Beta,
+    Gamma,
+    HalfNormal,
+    LogitNormal,
+    LogNormal,
+    Normal,
+    Regression,
+    StudentT,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
 
 
-def calibrate(model, design, runs, **options):
+def priors_for(name):
+    priors = dict.fromkeys(get_family(name).formula_parts, Normal(0, 0.5))
+    priors["level[Intercept]"] = Normal(0.3 if is_bounded(name) else 1.5, 0.4)
+    if "dispersion" in priors:
+        priors["dispersion"] = LogNormal(0 if "lognormal" in name else 1, 0.3)
+    if "binomial" in name and "neg" not in name:  # so that the body gives zeros too
+        priors["level[Intercept]"] = Normal(-1, 0.4)
+    # The cuts' priors overlap, so the order between them matters.
+    scalars = {
+        "power": LogitNormal(0, 0.7, 1, 2),
+        "cut_zero": Normal(-1, 1),
+        "cut_one": Normal(2, 1),
+    }
+    return priors | {key: prior for key, prior in scalars.items() if key in fixed(name)}
+
+
+def calibrate(model, design, runs, recorded=lambda data: data, **options):
     ranks, methods = [], []
     for seed in range(runs):
         data, truth = model.simulate_with_truth(design, seed=seed)
         try:
-            fit = model.fit(data, seed=seed, draws=250, **options)
+            fit = model.fit(recorded(data), seed=seed, draws=250, **options)
         except tp.DataError:  # no positive values; selecting on the data keeps ranks uniform
             continue
         below = (fit.sample.values < truth.sample.values).mean(axis=(1, 2))
@@ -26,7 +53,8 @@ def calibrate(model, design, runs, **options):
         ]
         # The likelihood ties all the parameters together, so it notices wrong dependence too.
         law = truth.predictor(truth.data).law(slice(None))
-        joint = fit.thinned(200).log_likelihood().sum(axis=2) < law.logpdf(fit.y[:, None]).sum()
+        at_truth = fit.observed.log_likelihood(law).sum()
+        joint = fit.thinned(200).log_likelihood().sum(axis=2) < at_truth
         ranks.append([*below, *effects, joint.mean()])
         methods += fit.record.methods
     ranks = np.array(ranks)
@@ -56,12 +84,9 @@ def test_trial_structures(k, family, long_run):
 @pytest.mark.parametrize("sampler", ["auto", "nuts"])
 @pytest.mark.parametrize("name", FAMILY_NAMES)
 def test_families(name, sampler, long_run):
-    priors = dict.fromkeys(get_family(name).parts, Normal(0, 0.5))
-    priors["level[Intercept]"] = Normal(0.3 if "beta" in name else 1.5, 0.4)
-    if "dispersion" in priors:
-        priors["dispersion"] = LogNormal(0 if "lognormal" in name else 1, 0.3)
+    priors = priors_for(name)
     design = pd.DataFrame({"x": np.random.default_rng(0).normal(0.5, 1, 150)})
-    model = tp.Model("y ~ x", family=name, priors=priors)
+    model = model_of("y ~ x", name, priors=priors)
     methods = calibrate(model, design, 2000 if long_run else 80, sampler=sampler)
     assert methods.count("independence" if sampler == "auto" else "nuts") > 0.8 * len(methods)
 
@@ -80,3 +105,30 @@ def test_slopes_crossed_groups_and_a_dispersion_formula(long_run):
                 "sd": HalfNormal(0.7), "cor": LKJ(1.5)},
     )  # fmt: skip
     calibrate(model, design, 2000 if long_run else 100)
+
+
+@pytest.mark.parametrize("name", FAMILY_NAMES)
+def test_censoring(name, long_run):
+    """A third of the rows have a limit of detection, a third a cap, and a third are in a class."""
+    low, high = (0.3, 0.7) if get_family(name).body.upper == 1 else (2, 5)
+
+    def recorded(data):
+        y, kind = data["y"], np.arange(len(data)) % 3
+        classed = (kind == 2) & (y >= low) & (y <= high)
+        cells = y.astype(object).mask((kind == 0) & (y < low), f"<{low}").mask(classed, low)
+        capped = (kind == 1) & (y > high)
+        upper = y.mask(classed, high).mask(capped | (cells == f"<{low}"))
+        return data.assign(
+            y=cells.mask(capped, f">{high}"), high=upper.mask(cells == f"<{low}", low)
+        )
+
+    design = pd.DataFrame({"x": np.arange(60) // 30})
+    model = model_of("y ~ x", name, priors=priors_for(name), upper="high")
+    calibrate(model, design, 1000 if long_run else 25, recorded)
+
+
+@pytest.mark.parametrize("name", ["tweedie", "ordered_beta", "hurdle_betabinomial"])
+def test_groups_in_families_with_more_parts(name, long_run):
+    design = pd.DataFrame({"x": np.arange(48) % 2, "g": np.arange(48) // 8})
+    priors = priors_for(name) | {"sd": HalfNormal(0.6)}
+    calibrate(model_of("y ~ x + (1 | g)", name, priors=priors), design, 2000 if long_run else 60)

@@ -2,6 +2,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+from any_family import inputs, is_bounded, model_of
 from scipy import stats
 
 import twopart as tp
@@ -42,9 +43,8 @@ def check_gradients(model, data, spread=0.3):
 
 def table(name, rows=300):
     rng = np.random.default_rng(0)
-    family = get_family(name)
-    values = {"level": 0.4 if "beta" in name else 3, "dispersion": 1.5}
-    law = tp.distribution(name, **{part: values.get(part, 0.3) for part in family.parts})
+    level = 0.4 if is_bounded(name) else 3
+    law = tp.distribution(name, **inputs(name, 0.3, level=level, dispersion=1.5))
     columns = {"x": rng.normal(size=rows), "w": rng.integers(1, 4, rows)}
     columns |= {
         key: rng.integers(size, size=rows) for key, size in {"a": 7, "b": 3, "c": 110}.items()
@@ -57,9 +57,9 @@ def table(name, rows=300):
 @pytest.mark.parametrize("name", FAMILY_NAMES)
 def test_gradients_of_every_family(name, link, spread):
     parts = get_family(name).parts
-    links = {part: link for part in parts if part not in ("level", "dispersion")}
+    links = dict.fromkeys(get_family(name).named("gate"), link)
     varying = {"dispersion": "C(b)"} if "dispersion" in parts and link == "probit" else {}
-    model = tp.Model("y ~ x + C(a)", family=name, links=links, weights="w", **varying)
+    model = model_of("y ~ x + C(a)", name, links=links, weights="w", **varying)
     check_gradients(model, table(name), spread / (3 if varying and spread > 1 else 1))
 
 

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from any_family import TRIALS, inputs, is_bounded
 from scipy import integrate, stats
 
 import twopart as tp
@@ -14,21 +15,25 @@ SCIPY = {
     "poisson": lambda m, d: stats.poisson(m),
     "negbinomial": lambda m, d: stats.nbinom(d, d / (d + m)),
     "beta": lambda m, d: stats.beta(m * d, (1 - m) * d),
+    "binomial": lambda m, d: stats.binom(TRIALS, m),
+    "betabinomial": lambda m, d: stats.betabinom(TRIALS, m * d, (1 - m) * d),
+    "tweedie": lambda m, d: None,  # `test_precise.py` has its twin
 }
 
 
 def settings(name, extreme):
     family = get_family(name)
-    if family.body.name == "beta":
+    if is_bounded(name):
         levels, spreads = ([1e-3, 0.995], [2, 1e5]) if extreme else ([0.2, 0.7], [4, 40])
+    elif name == "tweedie":
+        levels, spreads = ([1e-12, 1e6], [0.3, 1e4]) if extreme else ([0.3, 50], [0.6, 2])
     elif family.body.discrete:
         levels, spreads = ([1e-7, 3e3], [0.05, 1e6]) if extreme else ([0.4, 12], [0.7, 9])
     else:
         levels, spreads = ([1e-30, 1e40], [0.1, 20]) if extreme else ([0.3, 500], [0.6, 1.1])
     gates = {"zero": 0.3, "boundary": 0.4, "one": 0.25}
     for level, dispersion in itertools.product(levels, spreads):
-        values = gates | {"level": level, "dispersion": dispersion}
-        law = tp.distribution(name, **{part: values[part] for part in family.parts})
+        law = tp.distribution(name, **inputs(name, 0, level=level, dispersion=dispersion, **gates))
         yield family, law, SCIPY[family.body.name](level, dispersion)
 
 
@@ -36,7 +41,7 @@ every_family = pytest.mark.parametrize("name", FAMILY_NAMES)
 both_ranges = pytest.mark.parametrize("extreme", [False, True])
 
 
-@every_family
+@pytest.mark.parametrize("name", [n for n in FAMILY_NAMES if n not in ("tweedie", "ordered_beta")])
 @both_ranges
 def test_density_and_cdf_agree_with_scipy(name, extreme):
     for family, law, body in settings(name, extreme):
@@ -47,7 +52,8 @@ def test_density_and_cdf_agree_with_scipy(name, extreme):
             passed /= body.sf(0)
         density = body.logpmf(y) if family.body.discrete else body.logpdf(y)
         # SciPy's own p = shape / (shape + level) has few digits left at the extremes.
-        tolerance = 5e-3 if extreme and "negbinomial" in name else 1e-8
+        coarse = {"negbinomial": 5e-3, "betabinomial": 1e-7}  # so have its log-gamma functions
+        tolerance = coarse.get(family.body.name, 1e-8) if extreme else 1e-8
         assert law.logpdf(y) == pytest.approx(density + np.log(passed), abs=tolerance)
         ones = 0.1 * family.gate.gives_ones
         assert law.sf(y) == pytest.approx(ones + passed * body.sf(y), abs=tolerance)
@@ -61,7 +67,9 @@ def test_the_law_sums_to_one(name, extreme):
         if family.body.discrete:
             total = law.pdf(np.arange(law.ppf(1 - 1e-9) + 1)).sum()
         else:
-            ends = np.clip(body.ppf([1e-10, 1 - 1e-10]), 1e-300, family.body.upper * (1 - 1e-6))
+            shares = np.array([1e-10, 1 - 1e-10])
+            ends = body.ppf(shares) if body else law.ppf(1 - np.array([0.999, 1e-3]) * law.sf(0))
+            ends = np.clip(ends, 1e-300, family.body.upper * (1 - 1e-6))
             grid = np.linspace(*np.log(ends), 400_001)
             if family.body.upper == 1:
                 grid = np.linspace(*np.log(ends / (1 - ends)), 400_001)

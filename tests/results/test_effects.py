@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from any_family import inputs
 from scipy import stats
 
 import twopart as tp
@@ -84,11 +85,11 @@ QUANTITIES = ["mean", "median", "mean_positive", "median_positive", "p_zero", "p
 @pytest.mark.parametrize("name", FAMILY_NAMES)
 def test_what_a_quantity_declares_is_true(name, quantity):
     family = get_family(name)
-    asked, base = resolve(quantity, family), dict.fromkeys(family.parts, -0.6) | {"level": 0.4}
+    asked, base = resolve(quantity, family), inputs(name, -0.6, level=0.4)
     here = asked.of(family.law_at(base))
     if asked.follows_level:
         assert asked.of(family.law_at(base | {"level": 1.7})) == pytest.approx(here * np.exp(1.3))
-    assert asked.of(family.law_at({name: base[name] for name in asked.inputs})) == here
+    assert asked.of(family.law_at({part: base[part] for part in asked.inputs})) == here
 
 
 def test_the_positive_mean_of_counts_over_a_population():

@@ -1,12 +1,13 @@
 """Known parameter values, held as a fit of one draw, give known answers."""
 
+import any_family
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special
 
 import twopart as tp
-from twopart.families import FAMILY_NAMES, get_family
+from twopart.families import FAMILY_NAMES
 from twopart.terms import Sample
 
 
@@ -47,12 +48,14 @@ def test_the_three_modes_of_groups():
 @pytest.mark.parametrize("quantity", ["mean", "median", "p_zero", "mean_positive", tp.exceeds(0.5)])
 @pytest.mark.parametrize(
     "family",
-    ["hurdle_lognormal", "hurdle_poisson", "zero_inflated_negbinomial", "zero_inflated_beta"],
-)
+    ["hurdle_lognormal", "hurdle_poisson", "zero_inflated_negbinomial", "zero_inflated_beta",
+     "tweedie", "ordered_beta", "hurdle_betabinomial"],
+)  # fmt: skip
 def test_the_population_is_the_average_of_many_groups(family, quantity):
-    model = tp.Model("y ~ x + (1 + x | g)", zero="part(level) + (1 | g)", family=family)
-    parameters = {"level": [0.5, 0.3], "zero": [-1, -0.5], "sd": [0.5, 0.3, 0.8], "cor": 0.4}
-    parameters |= {"dispersion": 0.8} if "poisson" not in family else {}
+    parameters = any_family.parameters(family, 0.8, level=[0.5, 0.3], zero=[-1, -0.5])
+    gate = {"zero": "part(level) + (1 | g)"} if "zero" in parameters else {}
+    model = any_family.model_of("y ~ x + (1 + x | g)", family, **gate)
+    parameters |= {"sd": [0.5, 0.3, 0.8][: 2 + len(gate)], "cor": 0.4}
     fit = known(model, {"g": range(40_000), "x": 1.5}, parameters)
     population = value(fit.predict({"x": [1.5]}, quantity, "population"))
     assert population == pytest.approx(value(fit.average(quantity)), rel=0.025)
@@ -144,11 +147,8 @@ def test_category_order():
 
 @pytest.mark.parametrize("name", FAMILY_NAMES)
 def test_every_quantity_agrees_with_simulation(name):
-    family = get_family(name)
-    parameters = dict.fromkeys(family.parts, 0.3) | (
-        {"dispersion": 0.9} if "dispersion" in family.parts else {}
-    )
-    model = tp.Model("y ~ 1", family=name)
+    parameters = any_family.parameters(name, 0.3, dispersion=0.9)
+    model = any_family.model_of("y ~ 1", name)
     fit = model.fit(model.simulate(pd.DataFrame(index=range(300)), parameters, seed=1), seed=1)
     y = fit.simulate(seed=1)
     assert y.shape == (4, 1000, 300)

@@ -113,11 +113,27 @@ class Family:
         scales = {name: self._plain_scale(part) for name, part in self.parts.items()}
         if observed is None:
             return scales
-        offset = np.zeros(len(observed)) if offset is None else offset
-        seen = Seen(observed.y, observed.weights, offset, observed.trials)
+        seen = self._seen(observed, np.zeros(len(observed)) if offset is None else offset)
         scales |= self.body.scales(self.links["level"], seen)
         scales |= self.gate.scales(self.links, seen, scales)
         return {name: scales[name] for name in self.parts}
+
+    def _seen(self, observed: Observations, offset: np.ndarray) -> Seen:
+        """A censored row becomes two, which have the mean and spread of its interval.
+
+        One that a gate may have made a zero counts as a zero, so the body's priors are not scaled
+        from values that it may never have given.
+        """
+        twice = np.flatnonzero(observed.censored)
+        if not len(twice):
+            return Seen(observed.y, observed.weights, offset, observed.trials)
+        rows = np.append(np.arange(len(observed)), twice)
+        own = observed.take(rows)
+        side = np.where(np.arange(len(rows)) < len(observed), -1, 1)
+        y = own.y + side * (own.y - own.lower) / np.sqrt(3)
+        if self.gate.gives_zeros:
+            y[own.lower == 0] = 0.0
+        return Seen(y, np.where(own.censored, 0.5, 1) * own.weights, offset[rows], own.trials)
 
     def _plain_scale(self, part: Part) -> Scale:
         bounded = part.role == "scalar" and np.isfinite(part.bounds).all()

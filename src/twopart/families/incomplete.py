@@ -3,8 +3,8 @@
 import math
 
 from twopart.compiled.elementary import exp, log
-from twopart.compiled.kernel import helper
-from twopart.compiled.lanes import Lanes, any_lane, spread, sqrt, where
+from twopart.compiled.kernel import helper, inline
+from twopart.compiled.lanes import Lanes, Mask, any_lane, spread, sqrt, where
 from twopart.families.special import (
     HALF_LOG_TAU,
     both_tails,
@@ -48,14 +48,16 @@ def _gamma_fraction(shape: Lanes, x: Lanes) -> Lanes:
     return spread(math.nan)
 
 
+@inline
+def log_gamma_front(shape: Lanes, log_shape: Lanes, log_x: Lanes) -> Lanes:
+    """The log density of log x, for a gamma law with scale 1."""
+    constant = 0.5 * log_shape - HALF_LOG_TAU - stirling(shape, log_shape)[0]
+    return constant - shape * exp_excess(log_x - log_shape)
+
+
 @helper
-def log_gamma_tails(shape: Lanes, log_shape: Lanes, log_x: Lanes) -> tuple[Lanes, Lanes]:
-    """log P(X ≤ x) and log P(X > x), for a gamma law with scale 1."""
-    log_x = smaller(log_x, 500.0)
-    x = exp(log_x)
-    # The density of log x.
-    front = 0.5 * log_shape - HALF_LOG_TAU - stirling(shape, log_shape)[0]
-    front -= shape * exp_excess(log_x - log_shape)
+def gamma_tail_over_front(shape: Lanes, x: Lanes) -> tuple[Lanes, Mask]:
+    """One of the tails over that density, and where it is the lower one."""
     # The series is much the quicker, and is used for as long as its complement keeps 12 digits.
     low = x < shape + 3.0 + 2.0 * sqrt(shape)
     factor = spread(1.0)
@@ -63,24 +65,33 @@ def log_gamma_tails(shape: Lanes, log_shape: Lanes, log_x: Lanes) -> tuple[Lanes
         factor = _gamma_series(shape, where(low, x, 0.0))
     if any_lane(where(low, 0.0, 1.0) > 0.0):
         factor = where(low, factor, _gamma_fraction(where(low, 1.0, shape), where(low, 9.0, x)))
-    return both_tails(front + log(factor), low)
+    return factor, low
 
 
 @helper
-def _beta_fraction(a: Lanes, b: Lanes, x: Lanes) -> Lanes:
-    """The usual continued fraction, by Lentz's method, an even and an odd term at a time."""
-    ahead, behind = spread(1.0), 1.0 / (1.0 - (a + b) * x / (a + 1.0))
-    fraction = behind
+def log_gamma_tails(shape: Lanes, log_shape: Lanes, log_x: Lanes) -> tuple[Lanes, Lanes]:
+    """log P(X ≤ x) and log P(X > x), for a gamma law with scale 1."""
+    log_x = smaller(log_x, 500.0)
+    factor, low = gamma_tail_over_front(shape, exp(log_x))
+    return both_tails(log_gamma_front(shape, log_shape, log_x) + log(factor), low)
+
+
+@helper
+def _beta_fraction(a: Lanes, b: Lanes, x: Lanes, rest: Lanes) -> Lanes:
+    """Didonato and Morris's continued fraction, which keeps its digits where a is huge."""
+    gap = a * rest - b * x + 1.0
+    ahead = fraction = a / (a + 1.0) * gap
+    behind = spread(0.0)
     for n in range(1, _MOST_TERMS):
-        even = n * (b - n) * x / ((a + (2 * n - 1)) * (a + 2 * n))
-        odd = -(a + n) * (a + b + n) * x / ((a + 2 * n) * (a + (2 * n + 1)))
-        behind, ahead = 1.0 / (1.0 + even * behind), 1.0 + even / ahead
-        change = ahead * behind
-        behind, ahead = 1.0 / (1.0 + odd * behind), 1.0 + odd / ahead
-        change *= ahead * behind
-        fraction *= change
-        if not any_lane(abs(change - 1.0) > _SETTLED * (1.0 + abs(behind))):
-            return fraction / a
+        inverse = 1.0 / (a + (2 * n - 1))
+        shared = n * (b - n) * x * inverse
+        numerator = (a + (n - 1)) * inverse * ((a + b + (n - 1)) * x) * shared
+        denominator = n + shared + (a + n) / (a + (2 * n + 1)) * (gap + n * (1.0 + rest))
+        behind = 1.0 / (denominator + numerator * behind)
+        ahead = denominator + numerator / ahead
+        fraction *= ahead * behind
+        if not any_lane(abs(ahead * behind - 1.0) > _SETTLED):
+            return 1.0 / fraction
     return spread(math.nan)
 
 
@@ -100,5 +111,6 @@ def log_beta_tails(a: Lanes, b: Lanes, log_x: Lanes, log_rest: Lanes) -> tuple[L
     """log P(X ≤ x) and log P(X > x), for a beta law."""
     x, rest = exp(log_x), exp(log_rest)
     low = x * (b + 1.0) < rest * (a + 1.0)
-    fraction = _beta_fraction(where(low, a, b), where(low, b, a), where(low, x, rest))
+    near, far = where(low, x, rest), where(low, rest, x)
+    fraction = _beta_fraction(where(low, a, b), where(low, b, a), near, far)
     return both_tails(log_logit_density(a, b, log_x, log_rest) + log(fraction), low)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from twopart.errors import listed
+from twopart.tables.bounds import TRACE_PATTERN
 from twopart.tables.labels import row_label
 
 _TOTAL = (
@@ -31,7 +32,7 @@ _UNIT = re.compile(
     r"pp[mb]|h|min|s|no\.?|usd|eur|percent|((kilo)?gram|hour|day|year|count|number|dollar|score|"
     r"unit|plant)s?)\s*"
 )
-_NUMBER = re.compile(r"\s*[<>≤≥~]?[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
+_NUMBER = re.compile(r"\s*([<>≤≥~]=?\s*)?[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
 _NO_VALUE = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "<na>"}
 _LAST_ROWS = 15
 _FIRST_ROWS = 50
@@ -66,7 +67,8 @@ def _has_unit_row(frame: pd.DataFrame) -> bool:
             return False
         elif _holds_numbers(below) and isinstance(name, str):
             words.append(str(cell))
-    return bool(words) and (blank_label or all(map(_UNIT.fullmatch, words)))
+    traces = all(re.match(TRACE_PATTERN, word.strip()) for word in words)  # or else tonnes
+    return bool(words) and (blank_label or (all(map(_UNIT.fullmatch, words)) and not traces))
 
 
 def _rough_numbers(cells: pd.Series) -> np.ndarray:
