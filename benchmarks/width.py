@@ -27,6 +27,23 @@ def case(family: str, rows: int, columns: int, levels: int = 5, groups: int = 0)
     return tp.Model(f"y ~ {' + '.join(terms)}", family=family), data
 
 
+def other_case(family: str, rows: int, limit: float = 0, **given: float) -> tuple:
+    """For a family with no peer workload. Values under `limit` are censored."""
+    rng = np.random.default_rng(7)
+    data = pd.DataFrame({f"x{k}": rng.normal(size=rows) for k in range(4)})
+    data["f"], data["n"] = (
+        np.char.add("f", (np.arange(rows) % 5).astype(str)),
+        rng.integers(5, 60, rows),
+    )
+    options = {"trials": "n"} if "binomial" in family else {}
+    model = tp.Model("y ~ x0 + x1 + x2 + x3 + f", family=family, **options)
+    slopes = dict.fromkeys(["level", *model.family.named("gate")], np.linspace(-0.5, 0.4, 9))
+    data = model.simulate(data, slopes | given, seed=7)
+    if limit:
+        data["y"] = data["y"].astype(object).mask(data["y"] < limit, f"<{limit}")
+    return model, data
+
+
 CASES = {
     "500 rows": lambda: case("hurdle_gamma", 500, 3),
     "50,000 gamma": lambda: case("hurdle_gamma", 50_000, 6),
@@ -35,6 +52,13 @@ CASES = {
     "200 columns": lambda: case("hurdle_lognormal", 10_000, 200),
     "500 levels": lambda: case("hurdle_gamma", 20_000, 2, levels=500),
     "20,000 groups": lambda: case("hurdle_lognormal", 80_000, 2, groups=20_000),
+    "500 Tweedie": lambda: other_case("tweedie", 500, phi=1.5, power=1.5),
+    "10,000 Tweedie": lambda: other_case("tweedie", 10_000, phi=1.5, power=1.5),
+    "10,000 ordered": lambda: other_case(
+        "ordered_beta", 10_000, precision=6, cut_zero=-2, cut_one=2
+    ),
+    "10,000 totals": lambda: other_case("betabinomial", 10_000, precision=4),
+    "10,000 censored": lambda: other_case("hurdle_gamma", 10_000, 0.2, shape=1.5),
 }
 
 
@@ -73,12 +97,9 @@ def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, flo
     timed("load", lambda: tp.load(folder / "fit.twopart"))
     if times["fit"] < 3:
         timed("5-fold cross-validation", lambda: tp.cross_validate(model, data, folds=5, seed=1))
-        timed(
-            "fit command",
-            lambda: command(
-                "fit", folder / "data.csv", model.formula, "--family", model.family.name
-            ),
-        )
+        options = ["--family", model.family.name]
+        options += ["--trials", model.outcome.trials] if model.outcome.trials else []
+        timed("fit command", lambda: command("fit", folder / "data.csv", model.formula, *options))
     data[:1000].to_csv(folder / "new.csv", index=False)
     timed("predict command", lambda: command("predict", folder / "fit.twopart", folder / "new.csv"))
     return times

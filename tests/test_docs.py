@@ -48,3 +48,29 @@ def test_example(name, folder, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, "2"])  # two simulated trials for each true model
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert list(folder.glob("*.png"))
+
+
+def test_the_manuals_new_term_works_like_any_other(folder):
+    """On the indicators of a category, with a flat intercept, it is the model with group effects."""
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL
+    )
+    exec(code, {})
+    data = tp.datasets.load("trial")
+    data = data.join(pd.get_dummies(data["replicate"], prefix="r", dtype=float))
+    options = {
+        "zero": "1",
+        "priors": {"level": tp.priors.Normal(0, 100), "sd": tp.priors.HalfNormal(1)},
+    }
+    ridge, groups = (
+        tp.Model(f"biomass ~ {term}", **options).fit(data, seed=1, draws=4000)
+        for term in ("ridge(r_1, r_2, r_3, r_4)", "(1 | replicate)")
+    )
+    ridge.save("m.twopart")
+    ours, theirs = (
+        fit.predict(data[::10], "median").table for fit in (tp.load("m.twopart"), groups)
+    )
+    assert ours["estimate"].tolist() == pytest.approx(theirs["estimate"].tolist(), rel=0.05)
+    assert len(ridge.summary(effects=True)) == 8 and len(ridge.check().table)
+    truth = {"level": 1, "zero": 0, "sigma": 1, "sd": 1}
+    assert (ridge.model.simulate(data, truth, seed=1)["biomass"] >= 0).all()

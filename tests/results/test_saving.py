@@ -52,6 +52,23 @@ def test_a_format_1_file_opens():
     assert fit.marginal("genre").table["genre"].tolist() == ["Music", "Education", "Comedy"]
 
 
+def test_a_format_2_file_opens():
+    fit = tp.load(FIXTURES / "format-2.twopart")
+    stored = json.loads((FIXTURES / "format-2.json").read_text())
+    assert list(fit.parameters) == stored["parameters"]
+    estimates = fit.predict(stored["new"]).table["estimate"]
+    assert estimates.tolist() == pytest.approx(stored["estimates"])
+    assert fit.log_likelihood().mean() == pytest.approx(stored["log_likelihood"])
+
+
+def test_a_migrated_file_can_be_saved_again(tmp_path):
+    old = tp.load(FIXTURES / "format-1.twopart")
+    old.save(tmp_path / "m.twopart")
+    np.testing.assert_array_equal(
+        tp.load(tmp_path / "m.twopart").predict().draws, old.predict().draws
+    )
+
+
 def test_a_saved_formula_that_new_fits_refuse_still_opens():
     fit = tp.load(FIXTURES / "format-1-slips.twopart")
     assert fit.model.formula == "y ~ x + x^2 - z" and fit.model.formulas.texts["dispersion"] == "0"

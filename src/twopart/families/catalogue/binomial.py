@@ -95,10 +95,10 @@ class OutOfTrials(CountBody):
         return 1.0
 
     def rough_ppf(self, lower: Array) -> Array:
-        """From the beta law with about the same mean and variance."""
-        size = np.maximum(self.trials / self.inflation - 1, 0.1)
+        """From the normal law with the same mean and variance."""
         q = np.minimum(self.p_zero + lower * self.p_positive, 1 - 1e-16)
-        return self.trials * special.betaincinv(size * self.level, size * self.failure, q)
+        sd = np.sqrt(self.mean_with_zeros * self.failure * self.inflation)
+        return np.clip(self.mean_with_zeros + sd * special.ndtri(q), 1, self.trials)
 
     def var(self) -> Array:
         positive = self.mean()
