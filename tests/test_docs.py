@@ -51,7 +51,7 @@ def test_example(name, folder, monkeypatch):
 
 
 def test_the_manuals_new_term_works_like_any_other(folder):
-    """On the indicators of a category, with a flat intercept, it is the model with group effects."""
+    """On a category's indicators, with a flat intercept, it is the model with group effects."""
     (code,) = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL
     )

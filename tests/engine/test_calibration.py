@@ -29,7 +29,9 @@ def priors_for(name):
     if "dispersion" in priors:
         priors["dispersion"] = LogNormal(0 if "lognormal" in name else 1, 0.3)
     if "binomial" in name and "neg" not in name:  # so that the body gives zeros too
-        priors["level[Intercept]"] = Normal(-1, 0.4)
+        priors["level[Intercept]"] = Normal(-0.7, 0.3)
+    if "betabinomial" in name:
+        priors["dispersion"] = LogNormal(2.5, 0.3)
     # The cuts' priors overlap, so the order between them matters.
     scalars = {
         "power": LogitNormal(0, 0.7, 1, 2),
