@@ -31,7 +31,7 @@ def priors_for(name):
     if "binomial" in name and "neg" not in name:  # so that the body gives zeros too
         priors["level[Intercept]"] = Normal(-0.7, 0.3)
     if "betabinomial" in name:
-        priors["dispersion"] = LogNormal(2.5, 0.3)
+        priors |= {"level[Intercept]": Normal(0, 0.3), "dispersion": LogNormal(2.5, 0.3)}
     # The cuts' priors overlap, so the order between them matters.
     scalars = {
         "power": LogitNormal(0, 0.7, 1, 2),
