@@ -9,6 +9,7 @@ FORMULA_DEPTH = 50  # of brackets
 FORMULA_TERMS = 2_000
 COLUMNS_PER_PART = 2_000
 FACTOR_LEVELS = 2_000
+LETTER_ROWS = 300  # that are compared with each other for letter groups
 BASIS_COLUMNS = 200  # of a spline or a polynomial
 GROUP_LEVELS = 200_000
 CORRELATED_EFFECTS = 12

@@ -9,7 +9,8 @@ from twopart.api import Model
 from twopart.errors import ModelError
 from twopart.families import Family, get_family
 from twopart.formulas import quote
-from twopart.priors import Beta, HalfCauchy, InverseGamma, Normal, Prior, Regression
+from twopart.priors import Beta, Default, HalfCauchy, InverseGamma, Normal, Prior, Regression
+from twopart.terms.names import squeezed
 
 STRUCTURES = (
     "the two parts are independent",
@@ -19,16 +20,15 @@ STRUCTURES = (
 )
 
 
-def _paper_priors(k: int, family: Family, gate: str, groupings: list[str]) -> dict[str, Prior]:
+def _paper_priors(k: int, family: Family, groupings: list[str]) -> dict[str, Prior]:
     wide, vague = Normal(0.01, 10**0.5), InverseGamma(0.01, 0.01)
     priors: dict[str, Prior] = {part: wide for part in family.parts if part != "dispersion"}
     if family.dispersion_name:
         priors[family.dispersion_name] = vague
-    falling = Normal(0.01, 10**0.5, upper=0)
+    priors |= {key: Normal(0.01, 10**0.5, **bounds) for key, bounds in _signs(k, family).items()}
     if k == 2:
-        priors |= {gate: Beta(1, 1), f"level[part({gate})]": falling}
-    elif k == 3:
-        priors[f"{gate}[part(level)]"] = falling
+        priors |= dict.fromkeys(family.named("gate"), Beta(1, 1))
+    gate = family.named("gate")[0]
     for name in groupings:
         if k == 0:
             priors |= {f"var(level|{name})": vague, f"var({gate}|{name})": vague}
@@ -37,6 +37,79 @@ def _paper_priors(k: int, family: Family, gate: str, groupings: list[str]) -> di
         else:
             priors[f"var(level|{name})"] = HalfCauchy(0.1)
     return priors
+
+
+def checked_structure(k: Any) -> int:
+    if k not in range(4):
+        raise ModelError(f"The trial models are 0, 1, 2 and 3, and not {k!r}.")
+    return int(k)
+
+
+def _formulas(k: int, family: Family, treatments: str, rest: list[str]) -> dict[str, str]:
+    """`rest` are the terms besides the treatments: blocks, and any covariates."""
+    own = " + ".join([treatments, *rest])
+    if not family.gate.gives_ones:
+        level = " + ".join(["part(zero)", *rest]) if k == 2 else own
+        return {"level": level, "zero": [own, own, treatments, "part(level)"][k]}
+    # Plots are on a bound at both ends of the scale, so `boundary` cannot follow the level. It is
+    # `one` that says which way a plot leans, and that the level is tied to.
+    if k == 2:
+        return {
+            "level": " + ".join(["part(one)", *rest]),
+            "boundary": treatments,
+            "one": treatments,
+        }
+    return {"level": own, "boundary": treatments if k == 3 else own, "one": "part(level)"}
+
+
+def _signs(k: int, family: Family) -> dict[str, dict[str, float]]:
+    """The bounds of the coupling: zeros go with low levels, and ones with high levels.
+
+    With a free sign, a treatment that kills every weed could rank last.
+    """
+    if family.gate.gives_ones:
+        return {"level[part(one)]" if k == 2 else "one[part(level)]": {"lower": 0}}
+    return {2: {"level[part(zero)]": {"upper": 0.0}}, 3: {"zero[part(level)]": {"upper": 0.0}}}.get(
+        k, {}
+    )
+
+
+def structured_model(
+    k: int,
+    outcome: str,
+    treatments: str,
+    groupings: list[list[str]],
+    family: str,
+    priors: str | Mapping[str, Prior] | None,
+    covariates: Sequence[str] = (),
+    **options: Any,
+) -> Model:
+    """One of the four models, from its outcome and its treatments as a formula has them."""
+    law = get_family(family)
+    if not law.named("gate"):
+        raise ModelError(
+            f"The paper's trial models need a family with a gate, such as hurdle_gamma, and "
+            f"{law.name} has none."
+        )
+    tie = " p |" if k == 1 else ""
+    blocks = [f"(1 |{tie} {':'.join(map(quote, by))})" for by in groupings]
+    formulas = _formulas(k, law, treatments, [*covariates, *blocks])
+    if isinstance(priors, str):
+        if priors != "paper":
+            raise ModelError(f'priors is "paper", None or a mapping, and not {priors!r}.')
+        chosen = _paper_priors(k, law, [":".join(by) for by in groupings])
+    else:
+        chosen = dict(priors or {})
+        for key, bounds in _signs(k, law).items():
+            if not {key, key.partition("[")[0]} & set(map(squeezed, chosen)):
+                chosen[key] = Default(**bounds)
+    formula = f"{outcome} ~ {formulas.pop('level')}"
+    return Model(formula, family=family, priors=chosen, **formulas, **options)  # type: ignore[arg-type]
+
+
+def written_outcome(outcome: Any) -> str:
+    """A column's name, or an expression such as I(y/100), as it stands in a formula."""
+    return outcome if str(outcome).startswith("I(") else quote(outcome)
 
 
 def trial_model(
@@ -49,40 +122,25 @@ def trial_model(
     priors: str | Mapping[str, Prior] | None = None,
     replicate: str | None = None,
     replicate_effects: bool = False,
+    **options: Any,
 ) -> Model:
     """Model 0, 1, 2 or 3. A block is a combination of the `block` columns, within `replicate`.
 
     `priors="paper"` selects the paper's priors. `outcome` may be an expression like `I(y/100)`.
+    `replicate_effects` go to the replicate, or else to the first of several block columns.
+    `options` are `Model`'s, such as `trace=` and `trials=`.
     """
-    if k not in range(4):
-        raise ModelError(f"The trial models are 0, 1, 2 and 3, and not {k!r}.")
-    law, k = get_family(family), int(k)
-    if not law.named("gate") or law.body.has_trials:
-        raise ModelError(
-            f"The paper's trial models need a gate and no totals, as in hurdle_gamma. For "
-            f'{law.name}, fit a formula such as "y ~ treatment + (1 | block)".'
-        )
-    given = [block] if isinstance(block, str) else list(block)
+    k, given = checked_structure(k), [block] if isinstance(block, str) else list(block)
     columns = list(dict.fromkeys([replicate, *given] if replicate else given))
     if not given or len({outcome, treatment, *columns}) < len(columns) + 2:
         raise ModelError("The outcome, the treatment and the block must be different columns.")
     if replicate_effects and len(columns) < 2:
         raise ModelError("Replicate effects need a replicate column, apart from the block.")
-    groupings = [columns, columns[:1]] if replicate_effects and replicate else [columns]
-    tie = " p |" if k == 1 else ""
-    blocks = " + ".join(f"(1 |{tie} {':'.join(map(quote, by))})" for by in groupings)
-    treatments, gate = f"0 + C({quote(treatment)})", law.named("gate")[0]
-    level = f"part({gate}) + {blocks}" if k == 2 else f"{treatments} + {blocks}"
-    gates = {gate: [level, level, treatments, "part(level)"][k]}
-    if "one" in law.parts:
-        # Both bounds share one gate, so it is `one` that says which way a plot leans.
-        gates["one"] = "part(level)"
-    if isinstance(priors, str):
-        if priors != "paper":
-            raise ModelError(f'priors is "paper", None or a mapping, and not {priors!r}.')
-        priors = _paper_priors(k, law, gate, [":".join(by) for by in groupings])
-    left = outcome if str(outcome).startswith("I(") else quote(outcome)
-    return Model(f"{left} ~ {level}", family=family, priors=priors, **gates)  # type: ignore[arg-type]
+    groupings = [columns, columns[:1]] if replicate_effects else [columns]
+    treatments = f"0 + C({quote(treatment)})"
+    return structured_model(
+        k, written_outcome(outcome), treatments, groupings, family, priors, **options
+    )
 
 
 # The values from which the paper's simulation study (its section 5.3) draws lognormal trials.

@@ -229,10 +229,12 @@ def check(fit: FitData, by: Any = None, seed: int | None = None) -> CheckData:
     tests = [*_spike_tests(fit, found, codes), *_body_tests(fit, found, codes)]
 
     y, replicated = _completed(fit, rows, observed, noise), _replicate(fit.thinned(200), rows, seed)
+    problem = Problem.of(fit)
     some = slice(None, None, -(-len(rows) // _PRIOR_ROWS))
-    from_prior = _replicate(Problem.of(fit).sample_prior(seed, 600), rows.iloc[some], seed)
+    from_prior = _replicate(problem.sample_prior(seed, 600), rows.iloc[some], seed)
     prior = _statistics(from_prior, ones)
-    tests.append(_prior_test(prior, _statistics(y[some, None], ones)))
+    if problem.book.given:  # default priors are scaled from these very data
+        tests.append(_prior_test(prior, _statistics(y[some, None], ones)))
 
     table = pd.DataFrame(tests, columns=["check", "p_value", "verdict"])
     table.insert(2, "ok", table["p_value"] >= FALSE_ALARMS / len(table))

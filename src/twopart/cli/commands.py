@@ -2,12 +2,23 @@
 
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from cyclopts import App, Parameter
 
 import twopart as tp
-from twopart.cli.options import Common, Names, Numbers, Table, pairs, parse_priors
+from twopart.cli.options import (
+    Common,
+    Names,
+    Numbers,
+    SomeNames,
+    Table,
+    number_or_name,
+    pairs,
+    parse_labels,
+    parse_priors,
+)
+from twopart.errors import ModelError, checked_seed
 
 app = App(
     name="twopart",
@@ -35,7 +46,8 @@ def demo(*, common: Common = _DEFAULTS) -> None:
     common.check([path])
     columns: dict[str, Any] = {"outcome": "biomass", "treatment": "treatment", "block": "block"}
     seed = 1 if common.seed is None else common.seed
-    result = tp.analyse_trial(path, **columns, replicate="replicate", model=2, control=1, seed=seed)
+    final: dict[str, Any] = {"model": 2, "family": "hurdle_lognormal"}  # the paper's final analysis
+    result = tp.analyse_trial(path, **columns, **final, replicate="replicate", control=1, seed=seed)
 
     def document(full: bool) -> object:
         made = result.document(full)
@@ -51,58 +63,92 @@ def trial(
     file: Table,
     /,
     *,
-    outcome: str,
-    treatment: str,
-    block: Annotated[list[str], Parameter(consume_multiple=True)],
+    outcome: SomeNames,
+    treatment: SomeNames,
+    block: Names = None,
+    control: str | None = None,
+    whole_plot: Names = None,
+    plot: Names = None,
+    site: Names = None,
+    time: str | None = None,
+    covariates: Names = None,
+    maximum: float | None = None,
+    trials: str | None = None,
+    trace: float | None = None,
     replicate: str | None = None,
     replicate_effects: bool = False,
-    control: str | None = None,
-    model: int | None = None,
+    model: str | None = None,
     family: Names = None,
     priors: Literal["default", "paper"] = "default",
     quantity: Literal["mean", "median"] = "mean",
     best: Literal["lowest", "highest"] = "lowest",
     own_blocks: bool = False,
+    title: str | None = None,
+    unit: str | None = None,
+    labels: Names = None,
     save: Path | None = None,
     common: Common = _DEFAULTS,
 ) -> None:
-    """Compare the treatments of a trial in blocks.
+    """Compare the treatments of a field trial.
 
-    Example: twopart trial plots.xlsx --outcome weeds --treatment crop --block site block
+    Example: twopart trial plots.xlsx --outcome weeds --treatment crop --site farm --block block
         --control Tilled --report trial.html
 
     Args:
-        file: The table, with a row for each plot.
-        outcome: The measured column, or an expression such as "I(cover/100)".
-        treatment: The column of treatments.
+        file: The table, with a row for each plot or subsample.
+        outcome: One or more measured columns, or expressions such as "I(weight/area)".
+        treatment: The column of treatments, or one for each factor of a factorial.
         block: One column, or several whose combination is the block.
+        control: The treatment that reductions are measured against; in a factorial, like "A, low".
+        whole_plot: The factors that were applied to whole plots.
+        plot: Tells apart plots with one treatment in one block; otherwise they are subsamples.
+        site: One column or several, such as a farm and a year. Blocks are taken within it.
+        time: The dates on which the same plots were measured.
+        covariates: Columns that the treatments cannot have changed.
+        maximum: The outcome's upper bound: 100 for a percentage.
+        trials: The column of totals that counts are out of, or one total for all rows.
+        trace: Cells such as T, and positive values up to this, are only known to be that small.
         replicate: Blocks are taken within this column.
         replicate_effects: Give replicates effects of their own.
-        control: The treatment that reductions are measured against.
-        model: 0, 1, 2 or 3. Without it, all are fitted and the best is reported.
-        family: Such as hurdle_gamma or zero_inflated_beta. By default hurdle_lognormal, and
-            hurdle_gamma too when models are compared.
+        model: 0, 1, 2 or 3 for one of the paper's models, or all to compare them.
+        family: Such as tweedie or hurdle_gamma. By default it is chosen from the outcome.
         priors: The paper's priors depend on the outcome's unit.
         quantity: What treatments are ranked by.
         best: Which end of the ranking is good.
         own_blocks: Average each treatment over its own blocks, and not over all.
+        title: For the report and its figures.
+        unit: The outcome's unit, such as "g/m²".
+        labels: Words for columns or levels, such as "dw=Dry weight" "T1=Untreated".
         save: Keep the reported fit in this file.
     """
     common.check([file], save)
+    if save and len(outcome) > 1:
+        raise ModelError("--save keeps one fit. Give one outcome.")
     result = tp.analyse_trial(
         file,
-        outcome=outcome,
+        outcome=outcome if len(outcome) > 1 else outcome[0],
         treatment=treatment,
         block=block,
+        control=control,
+        whole_plot=whole_plot,
+        plot=plot,
+        site=site,
+        time=time,
+        covariates=covariates,
+        maximum=maximum,
+        trials=number_or_name(trials),
+        trace=trace,
         replicate=replicate,
         replicate_effects=replicate_effects,
-        model=model,
+        model=number_or_name(model),
         family=family,
         priors=None if priors == "default" else priors,
-        control=control,
         quantity=quantity,
         best=best,
         own_blocks=own_blocks,
+        title=title,
+        unit=unit,
+        labels=parse_labels(labels),
         seed=common.seed,
         **common.reading,
     )
@@ -249,7 +295,7 @@ def fit(
         links=pairs(link, "zero=probit"),
         priors=parse_priors(prior),
         weights=weights,
-        trials=int(trials) if trials and trials.isdecimal() else trials,
+        trials=number_or_name(trials),
         upper=upper,
         trace=trace,
         top=top,
@@ -288,7 +334,6 @@ def predict(
         output: Also write the predictions as CSV.
     """
     from twopart.display.predictions import prediction_document
-    from twopart.errors import ModelError, checked_seed
     from twopart.results.quantities import resolve
     from twopart.tables import Source, write_csv
 

@@ -15,6 +15,7 @@ from twopart.errors import DataError, ModelError, choices
 
 Table = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+SomeNames = Annotated[list[str], Parameter(consume_multiple=True)]
 Numbers = Annotated[
     list[float] | None, Parameter(consume_multiple=True, allow_leading_hyphen=False)
 ]
@@ -71,6 +72,17 @@ def pairs(given: list[str] | None, example: str) -> dict[str, str]:
     if not all(found):
         raise ModelError(f"Write each of {', '.join(given or ())} like {example}.")
     return {match[1].strip(): match[2] for match in found if match}
+
+
+def number_or_name(given: str | None) -> int | str | None:
+    return int(given) if given and given.isdecimal() else given
+
+
+def parse_labels(given: list[str] | None) -> dict[str, str]:
+    """NAME=WORDS options. The words may hold anything."""
+    if not all("=" in each for each in given or ()):
+        raise ModelError('Write each label like "dw=Dry weight".')
+    return {name.strip(): words.strip() for name, words in (g.split("=", 1) for g in given or ())}
 
 
 def parse_priors(given: list[str] | None) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from twopart.tables import write_atomically
 from twopart.tables.text import table_text, text_columns
 
 MOST_TABLE_ROWS = 300
+_RULES = {"chapter": "=", "heading": "-"}
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -71,7 +72,7 @@ class Document:
     inputs: tuple[Path, ...] = ()  # the files behind it, which it must not be written over
 
     def say(self, *paragraphs: str | None, kind: str = "paragraph") -> None:
-        """`kind` may also be "answer", "warning" or "heading"."""
+        """`kind` may also be "answer", "warning", "heading" or "chapter"."""
         self.blocks += [(kind, text, None) for text in paragraphs if text]
 
     def heading(self, text: str) -> None:
@@ -90,8 +91,8 @@ class Document:
         for kind, text, content in self.blocks:
             lines = printable(text).splitlines()
             said = "\n".join(textwrap.fill(line, 100, break_on_hyphens=False) for line in lines)
-            if kind == "heading":
-                pieces.append(f"{said}\n{'-' * len(said)}")
+            if kind in _RULES:
+                pieces.append(f"{said}\n{_RULES[kind] * min(len(said), 100)}")
             elif kind != "figure":
                 pieces.append(
                     f"{said}\n{table_text(content)}".lstrip("\n") if kind == "table" else said
@@ -109,7 +110,7 @@ class Document:
             elif kind == "table":
                 pieces.append(f'<p class="caption">{escape(text)}</p>{_table_html(content)}')
             else:
-                tag = "h2" if kind == "heading" else "p"
+                tag = {"chapter": "h1", "heading": "h2"}.get(kind, "p")
                 pieces.append(f'<{tag} class="{kind}">{escape(text)}</{tag}>')
         return printable("\n".join(pieces))
 

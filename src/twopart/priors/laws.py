@@ -113,6 +113,11 @@ def _student_terms(x: Any, df: float, location: float, scale: float) -> Terms:
 
 
 @dataclass(frozen=True, repr=False)
+class Default(ScalarPrior):
+    """A parameter's default prior, whatever the data make that, cut with `lower=` or `upper=`."""
+
+
+@dataclass(frozen=True, repr=False)
 class Normal(ScalarPrior):
     mean: float = 0.0
     sd: float = 1.0

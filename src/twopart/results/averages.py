@@ -1,6 +1,8 @@
 """Quantities averaged over rows, as they are or with one variable set to other values."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,8 +78,8 @@ class Averager:
         self.fit.derived_columns.refuse(variable)
         return variable in self.fit.design.categories
 
-    def _members(self, variable: str, frame: pd.DataFrame) -> dict[frozenset[str], pd.DataFrame]:
-        return dict.fromkeys(self.fit.design.held_groupings(variable), frame)
+    def _held(self, variables: list[str]) -> list[frozenset[str]]:
+        return [by for name in variables for by in self.fit.design.held_groupings(name)]
 
     def _values(self, variable: str, given: Any) -> pd.Series:
         category = self._is_category(variable)
@@ -92,59 +94,79 @@ class Averager:
             raise ModelError(f"values= must list some values for {variable!r}.")
         return values
 
-    def marginal(self, variable: str, values: Any = None) -> EstimateData:
-        values, count = self._values(variable, values), len(self.keys)
-        refuse_size(count * len(values), self._draws)
-        # Rows that differ only in the variable are about to become the same, unless it also says
-        # which group they are in.
-        design = self.fit.design
-        telling = [name for name in self.frame if name in design.formulas.roles]
-        if not design.held_groupings(variable) and variable in telling:
-            telling.remove(variable)
-        totals = self.fit.model.outcome.trials_column
-        telling += [totals] if totals in self.frame and totals not in (variable, *telling) else []
-        patterns, first = distinct_frame_rows(self.frame[telling], self.codes)
-        rows = self.frame.iloc[first], self.codes[first], np.bincount(patterns, self.shares)
-        draws = interpolated_marginal(
-            self.fit,
-            self.quantity,
-            variable,
-            values,
-            rows[0],
-            lambda own: self.sums(own, *rows[1:]),
-        )
-        if draws is None:
-            draws = np.empty((count, len(values), self._draws))
-            for some, sums in self._at_each(variable, values, *rows):
-                draws[:, some] = sums.reshape(-1, count, self._draws).swapaxes(0, 1)
-        keys = self.keys.iloc[np.repeat(np.arange(count), len(values))].reset_index(drop=True)
-        keys[variable] = np.tile(values.to_numpy(), count)
+    def _grid(self, variables: list[str], values: Any) -> pd.DataFrame:
+        """Every combination of the variables' values; of an interaction(), those that occur."""
+        if not variables or len(set(variables)) < len(variables):
+            raise ModelError("Name each variable to set once.")
+        if values is not None and not (isinstance(values, Mapping) and set(values) <= {*variables}):
+            raise ModelError(
+                f"With several variables, values= is like {{{variables[0]!r}: [1, 2]}}."
+            )
+        each = [self._values(name, (values or {}).get(name)) for name in variables]
+        refuse_size(math.prod(map(len, each)), self._draws)
+        grid = pd.MultiIndex.from_product(each, names=variables).to_frame(index=False)
+        for part in self.fit.design.formulas.parts.values():
+            for factor in part.expressions():
+                joined = [name for name in factor.grouping_columns() or () if name in variables]
+                if len(joined) > 1:
+                    seen = pd.MultiIndex.from_frame(self.fit.data[joined].map(label))
+                    grid = grid[pd.MultiIndex.from_frame(grid[joined].map(label)).isin(seen)]
+        return grid
+
+    def marginal(self, variable: str | list[str], values: Any = None) -> EstimateData:
+        if isinstance(variable, list | tuple):
+            grid = self._grid(list(variable), values)
+        else:
+            grid = pd.DataFrame({"value": self._values(variable, values)}).set_axis(
+                [variable], axis=1
+            )
+        draws, count = self.at_each(grid, self._held(list(grid))), len(self.keys)
+        keys = self.keys.iloc[np.repeat(np.arange(count), len(grid))].reset_index(drop=True)
+        for name, own in grid.items():
+            keys[name] = np.tile(own.to_numpy(), count)
         return self._estimate(keys, draws.reshape(len(keys), -1), self.title, self.by)
 
-    def _at_each(
-        self,
-        variable: str,
-        values: pd.Series,
-        frame: pd.DataFrame,
-        codes: np.ndarray,
-        shares: np.ndarray,
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some values at a time, with their averages as (value × group, draw)."""
-        if len(frame) * len(values) * self._draws > limits.ESTIMATE_WORK:
-            raise LimitError(
-                f"{len(frame):,} different rows at {len(values):,} values of {variable} are too "
-                "many. Give fewer values=, or use fit.thinned(200)."
-            )
+    def at_each(self, grid: pd.DataFrame, held: list[frozenset[str]]) -> np.ndarray:
+        """(group, row of the grid, draw), with every row set to that row's values.
+
+        In the `held` groupings, each row stays in the group that it was in.
+        """
         count = len(self.keys)
+        refuse_size(count * len(grid), self._draws)
+        frame, codes, shares = self._distinct_but_for(list(grid), held)
+        if grid.shape[1] == 1:
+            ((variable, values),) = grid.items()
+            sums = partial(self.sums, codes=codes, shares=shares)
+            quick = interpolated_marginal(self.fit, self.quantity, variable, values, frame, sums)
+            if quick is not None:
+                return quick
+        if len(frame) * len(grid) * self._draws > limits.ESTIMATE_WORK:
+            raise LimitError(
+                f"{len(frame):,} different rows at {len(grid):,} values of {', '.join(grid)} are "
+                "too many. Give fewer values=, or use fit.thinned(200)."
+            )
+        draws = np.empty((count, len(grid), self._draws))
         batch = max(1, min(_STACKED_ROWS // len(frame), HELD_VALUES // (count * self._draws)))
-        for at in range(0, len(values), batch):
-            some = values[at : at + batch].to_numpy()
+        for at in range(0, len(grid), batch):
+            some = grid.iloc[at : at + batch]
             stacked = frame.iloc[np.tile(np.arange(len(frame)), len(some))]
-            changed = stacked.assign(**{variable: np.repeat(some, len(frame))})
+            changes = {name: np.repeat(own.to_numpy(), len(frame)) for name, own in some.items()}
             cells = np.add.outer(np.arange(len(some)) * count, codes).ravel()
-            members = self._members(variable, stacked)
-            sums = self.sums(changed, cells, np.tile(shares, len(some)), members)
-            yield slice(at, at + batch), sums()
+            members = dict.fromkeys(held, stacked)
+            own = self.sums(stacked.assign(**changes), cells, np.tile(shares, len(some)), members)
+            draws[:, at : at + batch] = own().reshape(-1, count, self._draws).swapaxes(0, 1)
+        return draws
+
+    def _distinct_but_for(
+        self, variables: list[str], held: list[frozenset[str]]
+    ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+        """Rows, with their groups and shares. Those that differ only in the variables become one,
+        unless the variables also say which held group they are in."""
+        used = {*self.fit.design.formulas.roles, self.fit.model.outcome.trials_column}
+        used -= set(variables).difference(*held)
+        telling = [name for name in self.frame if name in used]
+        patterns, first = distinct_frame_rows(self.frame[telling], self.codes)
+        return self.frame.iloc[first], self.codes[first], np.bincount(patterns, self.shares)
 
     def effect(
         self, variable: str, scale: str = "difference", reference: Any = None, values: Any = None
@@ -178,7 +200,7 @@ class Averager:
         refuse_size(2 * len(keys), self._draws)
         spread, x = float(fit.data[variable].std()), frame[variable].to_numpy(float)
         steps = slope_steps(fit.design, frame, variable, spread)
-        per_unit, members = self.shares / steps, self._members(variable, frame)
+        per_unit, members = self.shares / steps, dict.fromkeys(self._held([variable]), frame)
         here = self.sums(frame, self.codes, per_unit)()
         slopes = self.sums(frame.assign(**{variable: x + steps}), self.codes, per_unit, members)()
         slopes -= here

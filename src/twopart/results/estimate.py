@@ -1,6 +1,6 @@
 """Posterior draws of some quantities, with their table, ranks and contrasts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from html import escape
 from itertools import combinations
@@ -14,19 +14,33 @@ import pandas as pd
 from twopart import limits
 from twopart.errors import LimitError, ModelError, choices, printable
 from twopart.results.batches import map_blocks
+from twopart.results.letters import letter_groups
 from twopart.tables import label, write_csv
 from twopart.tables.labels import matching
 from twopart.tables.text import table_text
 
 COLUMNS = ("estimate", "mean", "sd", "lower", "upper")
-_ADDED = ("rank", "p_best", "versus", "rows", "share_zero", "expected_loss")  # by derived tables
+_ADDED = (
+    "rank",
+    "p_best",
+    "versus",
+    "letters",
+    "rows",
+    "share_zero",
+    "expected_loss",
+)  # by derived tables
 UNTRUSTED = "UNRELIABLE FIT"
+
+
+def checked_interval(interval: Any) -> float:
+    if not isinstance(interval, Real) or not 0 < float(interval) < 1:
+        raise ModelError(f"interval is a probability such as 0.95, and not {interval!r}.")
+    return float(interval)
 
 
 def summarise(values: np.ndarray, interval: float = 0.95) -> np.ndarray:
     """`COLUMNS` for each row of (row, draw). A row with an undefined draw is undefined."""
-    if not isinstance(interval, Real) or not 0 < interval < 1:
-        raise ModelError(f"interval is a probability such as 0.95, and not {interval!r}.")
+    interval = checked_interval(interval)
     ordered = np.sort(values, axis=1).astype(float, copy=False)
     places = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2]) * (values.shape[1] - 1)
     below, above = ordered[:, np.floor(places).astype(int)], ordered[:, np.ceil(places).astype(int)]
@@ -68,6 +82,29 @@ def compared(values: np.ndarray, reference: np.ndarray, scale: str) -> np.ndarra
         if scale == "difference":
             return values - reference
         return np.where((reference == 0).any(axis=-1, keepdims=True), np.nan, values / reference)
+
+
+def _compared_title(scale: str, title: str) -> str:
+    return f"{scale} {'in' if scale == 'difference' else 'of'} the {title}"
+
+
+def row_name(keys: Any) -> str:
+    """Of a row, from its one key or its several."""
+    return ", ".join(map(label, keys)) if isinstance(keys, tuple | list) else label(keys)
+
+
+def _is_weights(given: Any) -> bool:
+    if not isinstance(given, Mapping) or not given:
+        return False
+    return all(isinstance(each, Real) and np.isfinite(float(each)) for each in given.values())
+
+
+def _weighted(values: np.ndarray, weights: np.ndarray, scale: str) -> np.ndarray:
+    if scale == "difference":
+        return weights @ values
+    with np.errstate(all="ignore"):
+        above, below = (np.prod(values.T ** np.maximum(w, 0), axis=1) for w in (weights, -weights))
+    return compared(above, below, scale)
 
 
 def _pairs_compared(values: np.ndarray, pairs: np.ndarray, scale: str, rows: slice) -> np.ndarray:
@@ -186,16 +223,56 @@ class EstimateData:
             rank=ranks if np.isnan(ranks).any() else ranks.astype(int), p_best=chances
         )
 
+    def _own_keys(self) -> tuple[list[str], list[str]]:
+        """The key columns that tell the rows of a set apart, and each row's name by those."""
+        own = [name for name in self.keys if name not in self._within]
+        return own, [row_name(row) for row in self.keys[own].itertuples(index=False)]
+
+    def _row_named(self, wanted: Any, rows: np.ndarray, own: list[str], names: list[str]) -> int:
+        among, name = [names[row] for row in rows], row_name(wanted)
+        if not (found := matching(among, name)):
+            known = choices(name, among)
+            raise ModelError(f"There is no {', '.join(own)} {name!r} to compare with. {known}")
+        return int(rows[found[0]])
+
+    def combine(
+        self, contrasts: Mapping[str, Mapping[Any, float]], scale: str = "difference"
+    ) -> Self:
+        """Weighted sums of rows, by name: {"mix against parts": {"AB": 1, "A": -0.5, "B": -0.5}}.
+
+        On the ratio scale the sum is of logarithms, so that example is AB / √(A · B).
+        """
+        check_scale(scale)
+        given = list(contrasts.values()) if isinstance(contrasts, Mapping) else []
+        if not given or not all(map(_is_weights, given)):
+            raise ModelError('Name each contrast and its weights: {"A - B": {"A": 1, "B": -1}}.')
+        (own, names), held, firsts, sums = self._own_keys(), self._held(), [], []
+        for rows in self._sets():
+            for weights in given:
+                values = held[[self._row_named(key, rows, own, names) for key in weights]]
+                sums.append(_weighted(values, np.array(list(weights.values()), float), scale))
+                firsts.append(rows[0])
+        keys = self.keys[self._within].iloc[firsts].reset_index(drop=True)
+        keys["contrast"] = np.resize(np.array(list(contrasts), object), len(keys))
+        return self._derived(keys, np.array(sums), _compared_title(scale, self.title))
+
+    def letters(self, interval: float = 0.95, best: str = "lowest") -> pd.DataFrame:
+        """The table with letter groups. Rows that share no letter clearly differ.
+
+        The intervals behind that hold for all pairs at once. The `best` end gets the letter a.
+        """
+        table, held = self.rank(best), self._held()
+        groups = np.full(len(self), "", dtype=object)
+        for rows in self._sets():
+            rows = rows[np.argsort(table["rank"].to_numpy()[rows], kind="stable")]
+            rows = rows[table["estimate"].notna().to_numpy()[rows]]
+            groups[rows] = letter_groups(held[rows], checked_interval(interval))
+        return self.summary(interval).assign(letters=groups)
+
     def contrasts(self, scale: str = "difference", reference: Any = None) -> Self:
         """Each row against each earlier row, or against the row that `reference` names."""
         check_scale(scale)
-        own = [name for name in self.keys if name not in self._within]
-        names = [", ".join(map(label, row)) for row in self.keys[own].itertuples(index=False)]
-        wanted = (
-            ", ".join(map(label, reference))
-            if isinstance(reference, tuple | list)
-            else label(reference)
-        )
+        own, names = self._own_keys()
         pairs: list[tuple[int, int]] = []
         for rows in self._sets():
             if reference is None:
@@ -203,19 +280,14 @@ class EstimateData:
                     raise LimitError(f"{len(rows):,} rows have too many pairs. Give reference=.")
                 pairs += [(later, first) for first, later in combinations(rows, 2)]
                 continue
-            base = rows[matching([names[row] for row in rows], wanted)].tolist()
-            if not base:
-                known = choices(wanted, [names[row] for row in rows])
-                raise ModelError(
-                    f"There is no {', '.join(own)} {wanted!r} to compare with. {known}"
-                )
-            pairs += [(row, base[0]) for row in rows if row != base[0]]
+            base = self._row_named(reference, rows, own, names)
+            pairs += [(row, base) for row in rows if row != base]
         places = np.array(pairs, dtype=int).reshape(-1, 2)
         versus = self.keys[own[0]].to_numpy() if len(own) == 1 else np.array(names or [""])
         keys = (
             self.keys.iloc[places[:, 0]].reset_index(drop=True).assign(versus=versus[places[:, 1]])
         )
-        title = f"{scale} {'in' if scale == 'difference' else 'of'} the {self.title}"
+        title = _compared_title(scale, self.title)
         return self._derived(keys, partial(_pairs_compared, self._held(), places, scale), title)
 
     def transformed(self, function: Callable[[np.ndarray], np.ndarray], title: str) -> Self:

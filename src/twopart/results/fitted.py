@@ -82,7 +82,7 @@ class Fitted(FitData):
 
     def marginal(
         self,
-        variable: str,
+        variable: str | list[str],
         quantity: str | Quantity = "mean",
         by: Any = None,
         *,
@@ -90,7 +90,7 @@ class Fitted(FitData):
         data: Any = None,
         groups: str = "conditional",
     ) -> Any:
-        """Every row set to each value of the variable in turn, and then averaged."""
+        """Every row set to each value of a variable, or of several, in turn, and then averaged."""
         return self._averager(quantity, by, data, groups).marginal(variable, values)
 
     def effect(

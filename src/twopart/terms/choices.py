@@ -1,7 +1,7 @@
 """Which prior each parameter gets: the one given for it, or a default scaled from the data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from twopart.columns.matrices import PartMatrix
 from twopart.columns.moments import ColumnMoments, column_moments, refuse_repeats
 from twopart.errors import ModelError, choices
 from twopart.families import Link, Scale
-from twopart.priors import Beta, Prior, ScalarPrior
+from twopart.priors import Beta, Default, Prior, ScalarPrior
 from twopart.terms.names import squeezed
 
 
@@ -73,6 +73,10 @@ class PriorBook:
     ) -> Choice:
         """`keys` run from the parameter's name to its kind. `note` is said of the default."""
         name, (key, prior) = keys[0], self.find(keys)
+        if isinstance(prior, Default):
+            least, most = np.clip(prior.bounds, *default.bounds).tolist()
+            lower, upper = (end if np.isfinite(end) else None for end in (least, most))
+            default, prior = replace(default, lower=lower, upper=upper), None
         if prior is None:
             self.texts[name] = f"{default}, default{note}"
             return Choice(default, False, start, scale)

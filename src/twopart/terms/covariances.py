@@ -7,7 +7,7 @@ import numpy as np
 
 from twopart.columns.matrices import INTERCEPT
 from twopart.errors import ModelError
-from twopart.priors import LKJ, Beta, HalfNormal, Prior, Regression, ScalarPrior
+from twopart.priors import LKJ, Beta, Default, HalfNormal, Prior, Regression, ScalarPrior
 from twopart.tape.tape import Node, Value
 from twopart.terms.choices import Choice, PriorBook
 from twopart.terms.groupings import EffectSet
@@ -86,6 +86,10 @@ def _slope_centres(own: EffectSet, book: PriorBook) -> tuple[np.ndarray, list[fl
 def choose_covariance(own: EffectSet, book: PriorBook) -> CovariancePrior:
     count, pairs = len(own.effects), list(own.cor_names.values())
     key, given = book.find([*pairs, "cor"] if pairs else [])
+    if isinstance(given, Default):
+        raise ModelError(
+            f"The default prior on {key!r} cannot be cut. Give one such as Uniform(0, 1)."
+        )
     correlation = given or LKJ(2)
     if count > 2 and not isinstance(correlation, LKJ):
         raise ModelError(f"{key!r} covers {count} effects, so its prior must be LKJ.")

@@ -1,167 +1,281 @@
 """The document of a trial."""
 
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from twopart.analyses.trials.findings import Findings
+from twopart import limits
+from twopart.analyses.trials import sentences
+from twopart.analyses.trials.design import counted
+from twopart.analyses.trials.findings import Findings, Wording
+from twopart.analyses.trials.verdicts import Checked
+from twopart.api import Estimate
 from twopart.display.document import Document
-from twopart.display.fits import (
-    check_section,
-    describe_fit,
-    key_columns,
-    methods_section,
-    model_section,
-    plotted,
-)
-from twopart.tables import label
+from twopart.display.fits import describe_fit, model_section, plotted
 from twopart.tables.text import number, percent, probability, with_interval
 
+_MOST_FIGURE_ROWS = 120
 
-def _answer(trial: Findings) -> list[str]:
-    ranks, outcome = trial.ranks, trial.fit.outcome
-    names, first = key_columns(trial.overall).iloc[:, 0], np.flatnonzero(ranks["rank"] == 1)
-    top = first[0]
-    said = f"The {trial.best} {trial.quantity} of {outcome} is with {trial.treatment} "
-    said += f"{', '.join(names[first])}: {with_interval(ranks)[top]}."
-    if len(first) == 1:
-        chance = probability(ranks["p_best"][top])
-        said += f" The probability that it is truly the {trial.best} is {chance}"
-        rivals = ranks["p_best"].drop(top).nlargest(3)
-        rivals = [f"{names[k]} ({probability(p)})" for k, p in rivals.items() if p > 0.1]
-        said += f"; it could also be {' or '.join(rivals)}." if rivals else "."
-    if trial.reduction is None:
-        return [said]
-    others, clauses = key_columns(trial.reduction).iloc[:, 0], []
-    for side, sure in (
-        ("lower", trial.below_control > 0.975),
-        ("higher", trial.above_control > 0.975),
-    ):
-        if sure.any():
-            clauses.append(f"clearly {side} with {', '.join(others[sure])}")
-    verdict = f"{outcome} is {' and '.join(clauses)}" if clauses else "no treatment clearly differs"
-    return [
-        said,
-        f"Against the control, {label(trial.control)}, {verdict} (97.5% probability or more).",
-    ]
+
+def draw(
+    trial: Findings, kind: str, ax: Any = None, wording: Wording | None = None, **more: Any
+) -> Any:
+    """matplotlib is slow to import, and text does not need it."""
+    from twopart.analyses.trials.figures import plot_trial
+
+    return plot_trial(trial, kind, ax, wording or trial.wording, **more)
+
+
+def _table(trial: Findings, keys: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """The keys in the user's words, and then the columns."""
+    named = keys.astype(object).map(trial.wording.of).rename(columns=trial.wording.of)
+    rest = pd.DataFrame({name: np.asarray(values, object) for name, values in columns.items()})
+    return pd.concat([named.reset_index(drop=True), rest], axis=1)
 
 
 def _data_section(document: Document, trial: Findings) -> None:
     document.heading("The data")
     if trial.fit.observed.censored.any():
-        document.say("In these tables a censored value stands at the middle of its interval.")
-    for key, by in (("treatment", [trial.treatment]), ("block", trial.block)):
+        document.say(
+            "Wherever data are shown, a censored value stands at the middle of its interval."
+        )
+    for key, by in (("treatment", trial.design.columns.factors), ("block", trial.block)):
+        if not by:
+            continue
         document.results[f"data_by_{key}"] = table = trial.data_summary(by)
         shown = table.astype(object).where(table.notna(), "-")
-        shown.columns = [
-            table.columns[0],
-            *(n.replace("_positive", " (no zeros)") for n in table.columns[1:]),
-        ]
-        document.table(f"{trial.fit.outcome} by {', '.join(by)}, with and without zeros", shown)
+        first, *rest = table.columns
+        shown.columns = [first, *(name.replace("_positive", " (no zeros)") for name in rest)]
+        document.table(f"{trial.outcome} by {', '.join(by)}, with and without zeros", shown)
 
 
 def _treatment_section(document: Document, trial: Findings) -> None:
-    ranks, keys = trial.ranks, key_columns(trial.overall)
-    order = np.argsort(ranks["rank"].to_numpy(), kind="stable")
-    where = "in its own blocks" if trial.own_blocks else "over all the blocks"
-    level = f"{trial.level.title.split()[0]} where positive"
-    columns = {
-        "chance of a zero": with_interval(trial.p_zero.table, percent),
-        level: with_interval(trial.level.table),
+    ranks, design, observed = trial.ranks, trial.design, trial.observed().to_numpy()
+    columns: dict[str, Any] = {
+        "rank": ranks["rank"],
+        "observed": list(map(number, observed)),
         f"overall {trial.quantity}": with_interval(ranks),
-        "rank": ranks["rank"].to_numpy(),
-        f"P({trial.best})": list(map(probability, ranks["p_best"])),
     }
-    table = pd.concat([keys, pd.DataFrame(columns)], axis=1)
+    results = {"overall": ranks.assign(observed=observed), "level": trial.level.table}
+    if len(ranks) <= limits.LETTER_ROWS:
+        columns["letters"] = trial.letters["letters"]
+        results["overall"] = results["overall"].assign(letters=trial.letters["letters"])
+    columns[f"P({trial.best})"] = list(map(probability, ranks["p_best"]))
+    zeros, rows = np.bincount(design.treatment, trial.y == 0), np.bincount(design.treatment)
+    if zeros.any():
+        columns["zeros"] = [
+            f"{own:,.0f} of {count:,}" for own, count in zip(zeros, rows, strict=True)
+        ]
+        columns["chance of a zero"] = with_interval(trial.p_zero.table, percent)
+    document.results |= results | {"p_zero": trial.p_zero.table.assign(observed=zeros / rows)}
+
     document.heading("Treatments")
-    document.figure(
-        f"The overall {trial.quantity} of each treatment, zeros included.",
-        plotted("intervals", trial.overall),
+    if len(ranks) <= _MOST_FIGURE_ROWS:
+        caption = f"The overall {trial.quantity} of each treatment, zeros included, over its plots."
+        document.figure(caption, lambda: draw(trial, "means"))
+    where = "in its own blocks" if trial.own_blocks else "over all the blocks"
+    where += "" if trial.own_blocks or trial.reach.everywhere else " of the trials that it was in"
+    caption = f"{trial.wording.with_unit(trial.outcome)}, for each treatment {where}: "
+    caption += "posterior median (95% interval)"
+    caption += ". Treatments that share no letter clearly differ" if "letters" in columns else ""
+    order = np.argsort(ranks["rank"].to_numpy(), kind="stable")
+    document.table(caption, _table(trial, design.treatments, columns).iloc[order])
+
+
+def _control_section(document: Document, trial: Findings) -> None:
+    if trial.reduction is None:
+        return
+    table = trial.reduction.table.assign(p_below_control=trial.below_control)
+    document.results["reduction"] = table
+    columns = {
+        "reduction": with_interval(table, percent),
+        "P(below the control)": list(map(probability, trial.below_control)),
+    }
+    undefined = table["estimate"].isna().any()
+    note = (
+        "undefined where the control's can be 0" if undefined else "a negative one is an increase"
     )
-    document.table(f"Each treatment {where}: posterior median (95% interval)", table.iloc[order])
-    document.results |= {"p_zero": trial.p_zero.table, "level": trial.level.table, "overall": ranks}
-    if trial.reduction is not None:
-        reduction = trial.reduction.table.assign(p_below_control=trial.below_control)
-        document.results["reduction"] = reduction
-        table = key_columns(trial.reduction).iloc[:, :1]
-        table.insert(1, "reduction", with_interval(reduction, percent), allow_duplicates=True)
-        table["P(below the control)"] = list(map(probability, trial.below_control))
-        note = (
-            "; undefined where the control's can be 0"
-            if reduction["estimate"].isna().any()
-            else "; a negative one is an increase"
-        )
-        caption = f"Reduction in the {trial.quantity} against {label(trial.control)}{note}"
-        document.table(
-            caption, table.iloc[np.argsort(-reduction["estimate"].to_numpy(), kind="stable")]
-        )
+    caption = f"Reduction in the {trial.quantity} against {trial.wording.of(trial.control)}; {note}"
+    shown = _table(trial, trial.reduction.keys.drop(columns="versus"), columns)
+    document.table(caption, shown.iloc[np.argsort(-table["estimate"].to_numpy(), kind="stable")])
 
 
-def _comparison_section(document: Document, trial: Findings) -> None:
+def _factorial_section(document: Document, trial: Findings) -> None:
+    factorial, words = trial.factorial, trial.wording
+    if len(factorial.crossed) < 2:
+        return
+    document.heading("Main effects and interactions")
+    outside = np.delete(sentences.treatment_names(trial), factorial.cells.ravel()).tolist()
+    document.say(
+        f"Outside the factorial, and left out here: {sentences.joined(outside)}."
+        if outside
+        else None
+    )
+    document.results |= {"main_effects": {}, "interactions": []}
+    for pair in combinations(factorial.crossed, 2):
+        verdict = sentences.interaction_verdict(trial, *pair)
+        document.say(verdict)
+        document.results["interactions"].append(
+            {"factors": pair, "verdict": verdict, "ratios": trial.interaction(*pair).table}
+        )
+        caption = f"The {trial.quantity} by {words.of(pair[0])} and {words.of(pair[1])}."
+        document.figure(caption, lambda pair=pair: draw(trial, "interaction", factors=pair))  # type: ignore[misc]
+    for factor in factorial.crossed:
+        effect = trial.main_effect(factor)
+        observed = factorial.margin(trial.observed().to_numpy()[:, None], factor)[1][:, 0]
+        table = effect.letters(best=trial.best).assign(observed=observed)
+        document.results["main_effects"][factor] = table
+        columns = {
+            "observed": list(map(number, observed)),
+            trial.quantity: with_interval(table),
+            "letters": table["letters"],
+        }
+        caption = f"{words.of(factor)}, averaged evenly over the other factors"
+        document.table(caption, _table(trial, effect.keys, columns))
+
+
+def _split_section(
+    document: Document, trial: Findings, estimate: Estimate, by: list[str], kind: str
+) -> None:
+    """The treatments at each site, or on each date."""
+    cells = pd.MultiIndex.from_frame(estimate.keys)
+    observed = trial.observed([*by, *trial.design.columns.factors]).reindex(cells).to_numpy()
+    document.results["by_site" if kind == "sites" else "by_time"] = estimate.table.assign(
+        observed=observed
+    )
+    names = " and ".join(map(trial.wording.of, by))
+    document.heading(f"By {names}")
+    if len(estimate) <= (_MOST_FIGURE_ROWS if kind == "sites" else 10 * _MOST_FIGURE_ROWS):
+        document.figure(f"The {trial.quantity} by {names}.", lambda: draw(trial, kind))
+    columns = {
+        "observed": ["-" if np.isnan(each) else number(each) for each in observed],
+        trial.quantity: with_interval(estimate.table),
+    }
+    document.table("Posterior median (95% interval)", _table(trial, estimate.keys, columns))
+
+
+def _results(document: Document, trial: Findings) -> None:
+    _treatment_section(document, trial)
+    _control_section(document, trial)
+    _factorial_section(document, trial)
+    own = trial.design.columns
+    if trial.by_site is not None:
+        _split_section(document, trial, trial.by_site, own.site, "sites")
+    if trial.by_time is not None:
+        _split_section(document, trial, trial.by_time, [str(own.time)], "time")
+
+
+def _other_answers(document: Document, trial: Findings) -> None:
+    columns = {
+        "observed": list(map(number, trial.observed())),
+        "reported": with_interval(trial.overall.table),
+    }
+    answers = {name: trial.estimate(trial.quantity, fit) for name, fit in trial.other_fits.items()}
+    for name, estimate in answers.items():
+        heading = name.partition(" (")[0] + (" (unreliable)" if estimate.warning else "")
+        columns[heading] = with_interval(estimate.table)
+    document.results["other_models"] = {name: each.table for name, each in answers.items()}
+    family = trial.models.paper_family(trial.quantity)
+    caption = f"The {trial.quantity} beside those of the paper's models, as {family}"
+    order = np.argsort(trial.ranks["rank"].to_numpy(), kind="stable")
+    document.table(caption, _table(trial, trial.design.treatments, columns).iloc[order])
+
+
+def _model_choice(document: Document, trial: Checked, full: bool) -> None:
     document.heading("Choice of model")
     document.say(trial.choice)
+    if full or trial.comparison is not None:
+        _other_answers(document, trial)
     if trial.comparison is None:
         return
     document.results["comparison"] = table = trial.comparison.reset_index()
-    shown = pd.DataFrame(
-        {
-            "model": table["model"],
-            "elpd": table["elpd"].map("{:,.1f}".format),
-            "behind the best": [
-                f"{a:,.1f} ± {number(b, 2)}" for a, b in table[["elpd_diff", "se_diff"]].to_numpy()
-            ],
-            "clearly worse": table["clearly_worse"],
-            "converged": table["converged"],
-        }
+    gaps = table[["elpd_diff", "se_diff"]].to_numpy()
+    shown = {
+        "model": table["model"],
+        "elpd": table["elpd"].map("{:,.1f}".format),
+        "behind the best": [f"{gap:,.1f} ± {number(error, 2)}" for gap, error in gaps],
+        "clearly worse": table["clearly_worse"],
+        "converged": table["converged"],
+    }
+    document.table("Leave-one-out predictive score; higher is better", pd.DataFrame(shown))
+
+
+def _check_section(document: Document, trial: Checked) -> None:
+    document.heading("Checks")
+    table = trial.checks.drop(columns="ok").rename(columns={"p_value": "p"})
+    document.table("The model against the data", table.astype(object).where(table.notna(), "-"))
+    caption = "The data beside data simulated from the fitted model."
+    document.figure(caption, plotted("checks", trial.predictive_check))
+    if trial.structure is not None:
+        caption = "The chance of a zero against the level, in a typical block."
+        document.figure(caption, plotted("zero_against_level", trial.fit))
+    document.say(str(trial.fit.diagnostics))
+    document.figure(
+        "Traces of the parameters that mixed most slowly.", plotted("traces", trial.fit)
     )
-    document.table("Leave-one-out predictive score; higher is better", shown)
-    if len(trial.overall) <= 15:
-
-        def by_model() -> object:
-            names = trial.comparison.index[:4] if trial.comparison is not None else []
-            return plotted(
-                "intervals", {n: trial.estimate(trial.quantity, trial.fits[n]) for n in names}
-            )()
-
-        document.figure("The treatments under the best four models.", by_model)
 
 
-def trial_document(trial: Findings, full: bool) -> Document:
+def _heading(trial: Findings) -> str:
+    factors = " × ".join(map(trial.wording.of, trial.design.columns.factors))
+    zeros = counted(int((trial.y == 0).sum()), "zero")
+    if trial.design.n_plots < len(trial.y):
+        zeros += f" in {len(trial.y):,} rows"
+    plots = counted(trial.design.n_plots, "plot")
+    return f"{trial.wording.of(trial.outcome)} by {factors}: {plots}, {zeros}"
+
+
+def trial_document(trial: Checked, full: bool) -> Document:
     """A report leads with the answer; the terminal opens with the data and ends with the answer."""
-    fit = trial.fit
-    document = Document(
-        f"{fit.outcome} by {trial.treatment}: {fit.n_rows:,} plots, {(fit.y == 0).sum():,} zeros"
-    )
+    fit, answer, design = trial.fit, sentences.answer(trial), f"Design: {trial.design.describe()}"
+    document = Document(trial.wording.title or _heading(trial))
     describe_fit(document, fit)
-    answer = _answer(trial)
-    document.results |= {"model": trial.structure, "quantity": trial.quantity, "answer": answer}
-    document.results |= {"choice": trial.choice, "notes": trial.notes}
+    document.results |= {
+        "outcome": trial.outcome,
+        "model": trial.structure,
+        "quantity": trial.quantity,
+        "answer": answer,
+        "warnings": trial.warnings,
+        "checks": trial.checks,
+        "design": trial.design.summary() | {"description": trial.design.describe()},
+        "choice": trial.choice,
+        "notes": trial.notes,
+    }
     if not full:
-        for section in (_data_section, _comparison_section, _treatment_section):
-            section(document, trial)
-        document.say(*answer, *trial.notes, f"{fit.diagnostics} Seed {fit.seed}.")
+        document.say(design)
+        _data_section(document, trial)
+        _model_choice(document, trial, full)
+        _results(document, trial)
+        document.say(*answer, *trial.warnings, *trial.notes, f"{fit.diagnostics} Seed {fit.seed}.")
         return document
     document.say(*answer, kind="answer")
-    document.say(*trial.notes)
-    _treatment_section(document, trial)
-    document.figure(
-        "The chance of a zero against the level, in a typical block.",
-        plotted("zero_against_level", fit),
-    )
-    for section in (_data_section, _comparison_section):
-        section(document, trial)
-    check_section(document, fit)
+    document.say(*trial.warnings, kind="warning")
+    document.say(design, *trial.notes)
+    _results(document, trial)
+    _data_section(document, trial)
+    _model_choice(document, trial, full)
+    _check_section(document, trial)
     model_section(document, fit)
-    chosen = (
-        ""
-        if trial.comparison is None
-        else f" It was chosen from {len(trial.fits)} models by leave-one-out cross-validation."
-    )
-    where = "its own plots" if trial.own_blocks else "all plots, set to that treatment in turn"
-    methods_section(
-        document,
-        fit,
-        after=f"The structure is Model {trial.structure} of Rodrigues-Motta and Forkman "
-        f"(doi:10.1007/s13253-021-00467-x).{chosen} A treatment's figures are averages "
-        f"over {where}.",
-    )
+    document.heading("Methods")
+    document.say(*sentences.methods(trial))
+    return document
+
+
+def joined_document(trials: Mapping[str, Checked], notes: tuple[str, ...], full: bool) -> Document:
+    """Each outcome's document in turn. A report leads with all the answers."""
+    first = next(iter(trials.values()))
+    factors = " × ".join(map(first.wording.of, first.design.columns.factors))
+    document = Document(first.wording.title or f"{counted(len(trials), 'outcome')} by {factors}")
+    document.inputs, document.results = first.fit.inputs, {"outcomes": {}, "notes": notes}
+    document.say(*notes, kind="warning")
+    for trial in trials.values() if full else ():
+        document.say(" ".join(sentences.answer(trial)), kind="answer")
+        document.say(trial.fit.warning, *trial.warnings, kind="warning")
+    for name, trial in trials.items():
+        own = trial_document(trial, full)
+        document.say(_heading(trial), kind="chapter")
+        document.blocks += own.blocks
+        document.results["outcomes"][name] = own.results
     return document

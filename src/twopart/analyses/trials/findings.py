@@ -1,115 +1,293 @@
 """What a trial found."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twopart.analyses.presets import STRUCTURES
+from twopart.analyses.trials.design import TrialDesign
+from twopart.analyses.trials.factorials import Factorial
+from twopart.analyses.trials.fits import fit_all
+from twopart.analyses.trials.means import Means
+from twopart.analyses.trials.models import TrialModels
+from twopart.analyses.trials.reach import Reach
 from twopart.api import Estimate, Fit
-from twopart.tables import combined_levels, label
+from twopart.errors import ModelError, TwopartError, quietly
+from twopart.results.estimate import compared
+from twopart.results.quantities import resolve
+from twopart.tables import Source, label
+
+_IN_UNITS = ("mean", "median", "mean_positive", "median_positive")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
+class Wording:
+    """How figures and reports name things."""
+
+    title: str | None = None
+    unit: str | None = None
+    labels: Mapping[Any, str] = field(default_factory=dict)  # for columns and for their levels
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.labels, Mapping):
+            raise ModelError('labels maps columns or levels to words: {"dw": "Dry weight"}.')
+
+    def of(self, name: Any) -> str:
+        """A column, a level, or a tuple of levels."""
+        if isinstance(name, tuple):
+            return ", ".join(map(self.of, name))
+        known = {label(key): words for key, words in self.labels.items()}
+        return str(known.get(label(name), label(name)))
+
+    def changed(self, title: str | None, unit: str | None, labels: Any) -> "Wording":
+        given = Wording(title, unit, labels or {})
+        return Wording(title or self.title, unit or self.unit, {**self.labels, **given.labels})
+
+    def with_unit(self, name: str) -> str:
+        return f"{self.of(name)} ({self.unit})" if self.unit else self.of(name)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Findings:
+    """Estimates have a key column for each factor, and are in the outcome's own units."""
+
     fit: Fit  # the one reported
     name: str
-    structure: int
-    treatment: str
-    block: list[str]
-    control: Any
+    structure: int | None  # which of the paper's models that is, if any
+    models: TrialModels
+    reach: Reach
+    control_at: int | None  # among the treatments
     quantity: str
     best: str
     own_blocks: bool
-    fits: dict[str, Fit]
+    priors_given: bool
+    fits: dict[str, Fit]  # of the paper's models, if they were asked for
     comparison: pd.DataFrame | None
     notes: tuple[str, ...]
+    wording: Wording
+
+    @property
+    def design(self) -> TrialDesign:
+        return self.models.design
+
+    @property
+    def outcome(self) -> str:
+        return label(self.models.measure.name)
+
+    @property
+    def treatment(self) -> str | list[str]:
+        factors = self.design.columns.factors
+        return factors[0] if len(factors) == 1 else factors
+
+    @property
+    def block(self) -> list[str]:
+        return self.design.block_columns
+
+    @property
+    def control(self) -> Any:
+        """Its level, or with several factors a tuple of them."""
+        if self.control_at is None:
+            return None
+        levels = list(self.design.treatments.itertuples(index=False, name=None))[self.control_at]
+        return levels[0] if len(levels) == 1 else levels
+
+    # The treatments.
+
+    def _means_of(self, quantity: str, fit: Fit) -> Means:
+        unit = self.models.measure.maximum if quantity in _IN_UNITS else None
+        return Means(fit, self.design, self.reach, quantity, unit or 1.0)
+
+    @cached_property
+    def means(self) -> Means:
+        return self._means_of(self.quantity, self.fit)
+
+    def _title(self, quantity: str) -> str:
+        return resolve(quantity, self.fit.family).label.format(self.outcome)
+
+    def _shown(self, means: Means) -> np.ndarray:
+        return means.own_plots if self.own_blocks else means.where_grown
 
     def estimate(self, quantity: str, fit: Fit | None = None) -> Estimate:
-        """By treatment: each in all the observed blocks, unless its own were asked for."""
+        """Any quantity by treatment, from the reported fit or another of this trial."""
         fit = fit or self.fit
-        return (
-            fit.average(quantity, self.treatment)
-            if self.own_blocks
-            else fit.marginal(self.treatment, quantity)
-        )
+        values = self._shown(self._means_of(quantity, fit))
+        return fit.estimate(self.design.treatments, values, self._title(quantity))
+
+    def _estimate(self, keys: pd.DataFrame, values: np.ndarray, **more: Any) -> Estimate:
+        return self.fit.estimate(keys, values, **({"title": self._title(self.quantity)} | more))
 
     @cached_property
     def overall(self) -> Estimate:
-        return self.estimate(self.quantity)
+        """Each treatment on all the plots of the sites where it was grown."""
+        return self._estimate(self.design.treatments, self._shown(self.means))
+
+    @cached_property
+    def _comparable(self) -> Estimate:
+        if self.own_blocks or self.reach.everywhere:
+            return self.overall
+        return self._estimate(self.design.treatments, self.means.everywhere)
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        ranked = self._comparable.rank(self.best)
+        return self.overall.table.assign(rank=ranked["rank"], p_best=ranked["p_best"])
+
+    @cached_property
+    def letters(self) -> pd.DataFrame:
+        """Treatments that share no letter clearly differ, allowing for all the comparisons."""
+        return self.overall.table.assign(
+            letters=self._comparable.letters(best=self.best)["letters"]
+        )
+
+    @cached_property
+    def presence(self) -> Fit:
+        """The fit that the chance of a zero comes from."""
+        separate = None if self.fit.family.named("gate") else self.models.presence()
+        if separate is None:
+            return self.fit
+        with quietly():
+            return separate[0].fit(Source.of_rows(separate[1]), seed=self.fit.seed)
 
     @cached_property
     def p_zero(self) -> Estimate:
-        return self.estimate("p_zero")
+        return self.estimate("p_zero", self.presence)
 
     @cached_property
     def level(self) -> Estimate:
         """The median or the mean where the outcome is positive, whichever the body models."""
-        median = self.fit.family.parts["level"].meaning == "median"
-        return self.estimate("median_positive" if median else "mean_positive")
+        if self.presence is self.fit:
+            median = self.fit.family.parts["level"].meaning == "median"
+            return self.estimate("median_positive" if median else "mean_positive")
+        mean = self.estimate("mean").values / (1 - self.p_zero.values)
+        values = np.minimum(mean, self.models.measure.maximum or np.inf)
+        return self._estimate(self.design.treatments, values, title=self._title("mean_positive"))
 
-    @cached_property
-    def ranks(self) -> pd.DataFrame:
-        return self.overall.rank(self.best)
+    # Against the control.
+
+    def _against_control(self, scale: str) -> Estimate:
+        if self.control_at is None:
+            raise ModelError("Name the control with control= when you analyse the trial.")
+        values, keys = self.overall.values, self.design.treatments
+        control = (
+            values[[self.control_at]] if self.own_blocks else self.means.beside(self.control_at)
+        )
+        others = np.arange(len(keys)) != self.control_at
+        result = self.overall.contrasts(scale, self.control)
+        return result.transformed(lambda _: compared(values, control, scale)[others], result.title)
 
     @cached_property
     def reduction(self) -> Estimate | None:
-        """1 − the treatment's overall value over the control's."""
-        if self.control is None:
+        """1 − the treatment's overall value over the control's, at the same sites."""
+        if self.control_at is None:
             return None
-        ratios = self.overall.contrasts("ratio", self.control)
-        return ratios.transformed(lambda ratio: 1 - ratio, f"reduction in the {self.overall.title}")
+        title = f"reduction in the {self.overall.title}"
+        return self._against_control("ratio").transformed(lambda ratio: 1 - ratio, title)
 
     @cached_property
     def below_control(self) -> np.ndarray:
-        return self.overall.contrasts(reference=self.control).prob(below=0)
+        return self._against_control("difference").prob(below=0)
 
     @cached_property
     def above_control(self) -> np.ndarray:
-        return self.overall.contrasts(reference=self.control).prob(above=0)
+        return self._against_control("difference").prob(above=0)
+
+    # Factors, sites and dates.
+
+    @cached_property
+    def factorial(self) -> Factorial:
+        return Factorial.within(self.design.treatments)
+
+    def _factorial_values(self) -> np.ndarray:
+        grown = self.reach.grown[:, self.factorial.cells.ravel()]
+        return (self.overall if (grown == grown[:, :1]).all() else self._comparable).values
+
+    def margin(self, *factors: str) -> Estimate:
+        """Each combination of some factors' levels, averaged evenly over the other factors."""
+        keys, values = self.factorial.margin(self._factorial_values(), *factors)
+        return self._estimate(keys, values.reshape(len(keys), -1))
+
+    def main_effect(self, factor: str) -> Estimate:
+        """Each level, averaged evenly over the other factors, without any outside control."""
+        if len(self.design.columns.factors) == 1 and factor == self.treatment:
+            return self.overall
+        return self.margin(factor)
+
+    def interaction(self, first: str, second: str) -> Estimate:
+        """How many times greater the ratio between two levels of one factor is at another level of
+        the other, than at its first. At 1 the effects simply multiply."""
+        keys, ratios = self.factorial.interaction(self._factorial_values(), first, second)
+        return self._estimate(keys, ratios, title=f"ratio of ratios of the {self.overall.title}")
+
+    def _by(self, columns: list[str], values: np.ndarray) -> Estimate:
+        """From (level, treatment, draw), without the treatments that a level did not have."""
+        level, treatment = np.nonzero(~np.isnan(values[..., 0]))
+        pieces = self.design.levels(columns)[1].iloc[level], self.design.treatments.iloc[treatment]
+        keys = pd.concat([each.reset_index(drop=True) for each in pieces], axis=1)
+        return self._estimate(keys, values[level, treatment], within=columns)
+
+    @cached_property
+    def by_site(self) -> Estimate | None:
+        """Each treatment at each site where it was grown, as it fared there."""
+        sites = self.design.columns.site
+        if not sites:
+            return None
+        if self.design.count(sites) == 1:
+            return self._by(sites, self.means.where_grown[None])
+        return self._by(sites, self.means.by_area())
+
+    @cached_property
+    def by_time(self) -> Estimate | None:
+        time = self.design.columns.time
+        return self._by([time], self.means.by_date()) if time else None
+
+    # The data, and other models.
+
+    @cached_property
+    def y(self) -> np.ndarray:
+        """Each row's outcome, with a stand-in if it is censored."""
+        return self.fit.y * (self.models.measure.maximum or 1)
+
+    def observed(self, by: list[str] | None = None) -> pd.Series:
+        """The plots' own mean or median, by treatment or by these columns."""
+        design = self.design
+        codes, keys = design.levels(by or design.columns.factors)
+        if self.quantity == "median":
+            values = pd.Series(self.y).groupby(codes).median().to_numpy()
+        else:
+            values = np.bincount(codes, design.weights * self.y) / np.bincount(
+                codes, design.weights
+            )
+        return pd.Series(values, pd.MultiIndex.from_frame(keys), name="observed")
 
     def data_summary(self, by: list[str]) -> pd.DataFrame:
-        """The plots' own figures, with and without their zeros."""
-        codes, levels = combined_levels(self.fit.data, by)
-        y = pd.Series(self.fit.y)
-        table = pd.DataFrame({":".join(by): [":".join(map(label, each)) for each in levels]})
-        own = {"plots": np.bincount(codes), "zeros": np.bincount(codes, y == 0).astype(int)}
+        """The rows' own figures, with and without their zeros."""
+        (codes, keys), y = self.design.levels(by), pd.Series(self.y)
+        names = [":".join(map(label, each)) for each in keys.itertuples(index=False)]
+        own = {"plots": pd.Series(self.design.plot).groupby(codes).nunique()}
+        if self.design.n_plots < len(y):
+            own["rows"] = y.groupby(codes).size()
+        own["zeros"] = (y == 0).groupby(codes).sum()
         for suffix, values in (("", y), ("_positive", y.where(y > 0))):
-            own |= {
-                f"{n}{suffix}": values.groupby(codes).agg(f)
-                for n, f in (("mean", "mean"), ("median", "median"), ("sd", "std"))
-            }
-        return pd.concat([table, pd.DataFrame(own)], axis=1)
+            for name, function in (("mean", "mean"), ("median", "median"), ("sd", "std")):
+                own[f"{name}{suffix}"] = values.groupby(codes).agg(function)
+        return pd.concat([pd.DataFrame({":".join(by): names}), pd.DataFrame(own)], axis=1)
 
-    @property
-    def choice(self) -> str:
-        """Which model is reported, and why."""
-        said = f"{self.name}, in which {STRUCTURES[self.structure]}"
-        if self.comparison is None:
-            return f"Reported: {said}."
-        table = self.comparison
-        alike = [name for name in table.index[~table["clearly_worse"]] if name != self.name]
-        among = "" if table["converged"].all() else " that converged"
-        reason = (
-            f"Reported: {said}. Of the {len(table)} models{among}, it best predicts left-out plots."
-        )
-        if not alike:
-            return f"{reason} Every other is clearly worse."
-        rest = "any of the others" if len(alike) == len(table) - 1 > 2 else "; ".join(alike)
-        winners = {
-            label(
-                self.estimate(self.quantity, self.fits[n])
-                .rank(self.best)
-                .sort_values("rank")
-                .iloc[0, 0]
-            )
-            for n in (self.name, *alike)
-        }
-        agreed = (
-            "They all put the same treatment first."
-            if len(winners) == 1
-            else f"They differ on which treatment comes first: {', '.join(sorted(winners))}."
-        )
-        return f"{reason} The data cannot tell it apart from {rest}. {agreed}"
+    @cached_property
+    def other_fits(self) -> dict[str, Fit]:
+        """The default model and the paper's four, but for the one reported. Those that fail are
+        left out."""
+        models, seed, family = self.models, self.fit.seed, self.models.paper_family(self.quantity)
+        wanted = {f"Model {k} ({family})": models.paper(k, family, None) for k in range(4)}
+        missing = {name: model for name, model in wanted.items() if name not in self.fits}
+        fits = self.fits | fit_all(missing, self.design.frame, seed)[0]
+        others = {name: fits[name] for name in wanted if name in fits and name != self.name}
+        if self.structure is None:
+            return others
+        with quietly(), suppress(TwopartError):
+            usual = models.usual_family
+            return {f"Default ({usual})": models.fit_plain(usual, None, seed)} | others
+        return others

@@ -1,0 +1,201 @@
+"""The models of a trial: the default, the paper's four, and one for the chance of a zero."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twopart import limits
+from twopart.analyses.presets import structured_model, written_outcome
+from twopart.analyses.trials.columns import distinct
+from twopart.analyses.trials.design import TrialDesign
+from twopart.api import Fit, Model
+from twopart.design import Specification, learn_design
+from twopart.errors import DataError, LimitError, ModelError, quietly
+from twopart.families import Observations, get_family
+from twopart.formulas import quote
+from twopart.priors import HalfNormal, Normal
+from twopart.tables import Source, row_label
+
+_SKEWED = 0.5  # an sd over the mean, above which a covariate that is never negative is logged
+_DISPERSION_SLOPE = Normal(0, 0.3)  # of log φ on the log mean; at about 0.5, zeros ignore the mean
+_PRECISION_SD = HalfNormal(0.5, upper=1)  # among the treatments' log precisions
+_TREATMENT_SD = 4.0  # of the logits: one treatment may have only zeros, and the next none
+
+
+@dataclass(frozen=True)
+class Measure:
+    """An outcome, and what is known of its scale."""
+
+    name: str
+    maximum: float | None = None
+    trials: str | int | None = None
+    trace: float | None = None
+
+    def __post_init__(self) -> None:
+        top = self.maximum
+        if top is not None and not (isinstance(top, Real) and 0 < top < math.inf):
+            raise ModelError(f"maximum must be a positive number, such as 100, and not {top!r}.")
+        if top is not None and self.trials is not None:
+            raise ModelError(
+                "Give maximum= for a percentage, or trials= for a count out of a total."
+            )
+
+    @property
+    def written(self) -> str:
+        return written_outcome(self.name)
+
+    @property
+    def modelled(self) -> str:
+        return f"I({self.written} / {self.maximum:.15g})" if self.maximum else self.written
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"trials": self.trials, "trace": self.trace}
+
+    def observe(self, frame: pd.DataFrame) -> Observations:
+        """In the outcome's own units."""
+        family = "binomial" if self.trials else "tweedie"
+        plain = Specification(f"{self.written} ~ 1", family=family, **self.options)
+        with quietly():
+            observed = learn_design(plain, Source.of_rows(frame)).observed
+        assert observed is not None
+        if self.maximum and (over := observed.lower > self.maximum).any():
+            at = int(over.argmax())
+            raise DataError(
+                f"{self.name} is {observed.lower[at]:g} in {row_label(frame, at)}, which is above "
+                f"the maximum of {self.maximum:g}."
+            )
+        return observed
+
+
+class TrialModels:
+    def __init__(self, design: TrialDesign, measure: Measure, observed: Observations) -> None:
+        self.design, self.measure, self.observed = design, measure, observed
+        self._groupings = [stratum.columns for stratum in design.strata]
+        factors = list(map(quote, design.columns.factors))
+        combined = f"interaction({', '.join(factors)}, sep=', ')"
+        self._treatments = f"0 + C({factors[0]})" if len(factors) == 1 else f"0 + {combined}"
+        self.logged: list[str] = []  # the covariates that enter as logarithms
+        self.notes: list[str] = []
+        self._others = [
+            term for name in design.columns.covariates for term in self._covariate(name)
+        ]
+        if design.date.any():
+            self._others.insert(0, f"C({quote(design.columns.time)})")
+
+    def _covariate(self, name: str) -> list[str]:
+        """Effects multiply, so an amount such as last year's weeds belongs there as a logarithm."""
+        values = self.design.frame[name]
+        if values.nunique() < 2:
+            self.notes.append(f"{name} never varies, and was left out.")
+            return []
+        amount = values.dtype.kind in "iuf" and values.nunique() > 2 and values.min() >= 0
+        if not amount or values.std() < _SKEWED * values.mean():
+            return [quote(name)]
+        self.logged.append(name)
+        shift = f" + {values[values > 0].min() / 2:.3g}" if values.min() == 0 else ""
+        return [f"log({quote(name)}{shift})"]
+
+    def _terms(self, first: str, groupings: list[list[str]]) -> str:
+        groups = [f"(1 | {':'.join(map(quote, by))})" for by in groupings]
+        return " + ".join([first, *self._others, *groups])
+
+    @property
+    def usual_family(self) -> str:
+        """One whose means are faithful, and whose zeros bear on the level."""
+        if self.measure.trials:
+            return "betabinomial"
+        if self.measure.maximum:
+            return "ordered_beta"
+        return "negbinomial" if self._looks_like_counts() else "tweedie"
+
+    def _looks_like_counts(self) -> bool:
+        """Whole numbers may be rounded amounts. Among counts, zeros come with ones and twos."""
+        y, treatment = self.observed.y, self.design.treatment
+        whole = (y == np.floor(y)).all() and y.max() <= limits.COUNT
+        if self.observed.censored.any() or not whole or np.gcd.reduce(y.astype(np.int64)) > 1:
+            return False
+        among_others = (y == 0) & (np.bincount(treatment, y) > 0)[treatment]
+        return 2 * np.isin(y, [1, 2]).sum() >= among_others.sum()
+
+    def _has_empty_cell(self) -> bool:
+        """Whether some treatment has nothing but possible zeros, at some site on some date."""
+        own = self.design.columns
+        cells = self.design.codes(distinct(own.factors, own.site, [own.time]))
+        return not np.bincount(cells, self.observed.lower > 0).all()
+
+    def paper_family(self, quantity: str) -> str:
+        """The paper pairs a gamma body with means, and a lognormal one with medians."""
+        if self.measure.trials:
+            return "hurdle_betabinomial"
+        if self.measure.maximum:
+            full = (self.observed.upper >= self.measure.maximum).any()
+            return "zero_one_inflated_beta" if full else "zero_inflated_beta"
+        return "hurdle_gamma" if quantity == "mean" else "hurdle_lognormal"
+
+    def _checked(self, family: str) -> str:
+        if self.measure.maximum and get_family(family).body.upper != 1:
+            raise ModelError(
+                f"With maximum=, the family must be one for proportions, unlike {family}."
+            )
+        return family
+
+    def _freer(self, model: Model) -> Model | None:
+        """The model with a dispersion that may vary, where that makes its answers truer."""
+        factors, changes = self.design.columns.factors, {}
+        only_blocks = all(each.name in ("blocks", "replicates") for each in self.design.strata)
+        if model.family.name == "ordered_beta":
+            # A beta law's mean is faithful only if its precision is about right.
+            terms = f"(1 | {':'.join(map(quote, factors))})"
+            changes = {f"sd(dispersion|{':'.join(factors)})": _PRECISION_SD}
+        elif model.family.name == "tweedie" and only_blocks and not self._has_empty_cell():
+            # Tweedie's zeros grow scarce as its mean rises, which patchy plots do not follow. This
+            # loosens that tie. It stays where it is all that shows a mean of zeros to be low.
+            terms, changes = "part(level)", {"dispersion[part(level)]": _DISPERSION_SLOPE}
+        return model.replace(dispersion=terms, priors=changes) if changes else None
+
+    def fit_plain(self, family: str, priors: Any, seed: int) -> Fit:
+        """Each treatment has its own level, and the strata add noise to it.
+
+        With default priors a freer dispersion is tried first, and kept if it samples soundly.
+        """
+        formula = f"{self.measure.modelled} ~ {self._terms(self._treatments, self._groupings)}"
+        model = Model(formula, family=self._checked(family), priors=priors, **self.measure.options)
+        rows = Source.of_rows(self.design.frame)
+        if not priors and (freer := self._freer(model)):
+            with quietly(), suppress(LimitError):  # as when a treatment's plots are all the same
+                if (fit := freer.fit(rows, seed=seed)).diagnostics.ok:
+                    return fit
+        return model.fit(rows, seed=seed)
+
+    def paper(self, k: int, family: str, priors: Any) -> Model:
+        return structured_model(
+            k,
+            self.measure.modelled,
+            self._treatments,
+            self._groupings,
+            self._checked(family),
+            priors,
+            self._others,
+            **self.measure.options,
+        )
+
+    def presence(self) -> tuple[Model, pd.DataFrame] | None:
+        """A model of whether a row is zero, and its table; None if censoring hides that.
+
+        The default model ties zeros to the level. That sharpens the means, but misstates the zeros
+        where they have causes of their own.
+        """
+        observed, frame, factors = self.observed, self.design.frame, self.design.columns.factors
+        if (observed.censored & (observed.lower == 0)).any():
+            return None
+        name = "present" + "_" * sum(str(column).startswith("present") for column in frame)
+        priors = {f"sd(level|{':'.join(factors)})": HalfNormal(_TREATMENT_SD)}
+        formula = f"{name} ~ {self._terms('1', [factors, *self._groupings])}"
+        model = Model(formula, family="binomial", trials=1, priors=priors)
+        return model, frame.assign(**{name: (observed.lower > 0).astype(np.int64)})

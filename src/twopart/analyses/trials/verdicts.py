@@ -1,0 +1,83 @@
+"""Whether a trial's answer agrees with its data."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from twopart.analyses.trials.findings import Findings
+from twopart.analyses.trials.means import Means
+from twopart.analyses.trials.sentences import choice
+from twopart.api import Check
+from twopart.tables.text import number
+
+FAITHFUL = 0.7, 1.35  # the fitted means over the observed ones, all treatments together
+_TWOFOLD = 2.0
+_SMALL = 0.02  # of the largest mean; below it, a factor of two is a few specks
+_OF_ZEROS = ("share of zeros", "zeros by group")
+
+
+def _means_verdict(trial: Findings) -> str | None:
+    """Each treatment in its own plots is set beside those plots, so blocks explain no gap."""
+    design, observed = trial.design, trial.fit.observed
+    unit = trial.models.measure.maximum or 1
+    fitted = np.median(Means(trial.fit, design, trial.reach, "mean", unit).own_plots, axis=1)
+    sizes = np.bincount(design.treatment, design.weights)
+    least, most = (
+        unit * np.bincount(design.treatment, design.weights * each) / sizes
+        for each in (observed.lower, observed.upper)
+    )
+    seen = np.clip(fitted, least, most)  # with censoring, the nearest that the plots' mean can be
+    with np.errstate(all="ignore"):
+        gaps = np.where(seen >= _SMALL * seen.max(), np.abs(np.log(fitted / seen)), 0)
+    worst, together = int(gaps.argmax()), fitted.sum() / seen.sum()
+    example = f"{design.names[worst]} is fitted at {number(fitted[worst])} for an observed "
+    example += number(seen[worst])
+    if not FAITHFUL[0] <= together <= FAITHFUL[1]:
+        return (
+            f"The fitted means add up to {number(together, 2)} times the observed ones: {example}."
+        )
+    return (
+        f"A fitted mean is far from its plots' own: {example}."
+        if gaps[worst] > np.log(_TWOFOLD)
+        else None
+    )
+
+
+class Checked(Findings):
+    @cached_property
+    def predictive_check(self) -> Check:
+        return self.fit.check()
+
+    @cached_property
+    def checks(self) -> pd.DataFrame:
+        """That of the means, and the predictive ones. Zeros are judged in their own model."""
+        table = self.predictive_check.table.rename_axis(columns=None)
+        if not self.priors_given:  # a trial's own are defaults, though its model was handed them
+            table = table[table["check"] != "prior"]
+        if self.presence is not self.fit:
+            table = table[~table["check"].isin(_OF_ZEROS)]
+            if (self.y == 0).any():
+                of_zeros = self.presence.check().table.rename_axis(columns=None)
+                table = pd.concat([of_zeros[of_zeros["check"].isin(_OF_ZEROS)], table])
+        failure = _means_verdict(self)
+        verdict = failure or "Agrees with the data."
+        means = {"check": "means", "p_value": np.nan, "ok": not failure, "verdict": verdict}
+        return pd.concat([pd.DataFrame([means]), table], ignore_index=True)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """What has to stand beside the answer."""
+        failed = self.checks[~self.checks["ok"]]
+        said = [
+            f"A check failed for {self.outcome} ({name}). {verdict}"
+            for name, verdict in zip(failed["check"], failed["verdict"], strict=True)
+        ]
+        if self.presence is not self.fit and self.presence.warning:
+            said.append(f"The chance of a zero is unreliable. {self.presence.diagnostics}")
+        return tuple(said)
+
+    @property
+    def choice(self) -> str:
+        """Which model is reported, and why."""
+        return choice(self)
