@@ -18,9 +18,9 @@ def test_blocks_are_taken_within_replicates():
 
 
 def test_all_eight_models_are_compared_and_the_tables_add_up():
-    result = tp.analyse_trial(TRIAL, **COLUMNS, control="1", seed=1)
-    assert len(result.comparison) == 8 and result.name == result.comparison.index[0]
-    assert "cannot tell it apart" in result.choice
+    result = tp.analyse_trial(TRIAL, **COLUMNS, control="1", model="all", seed=1)
+    assert len(result.comparison) == 8 and result.name == "Default (tweedie)"
+    assert "cannot tell it apart" in result.choice and "Model 3" in str(result)
     means = result.fit.marginal("treatment").values
     np.testing.assert_allclose(result.reduction.values, 1 - means[1:] / means[0])
     first = result.data_summary(["treatment"]).iloc[1]
@@ -64,3 +64,21 @@ def test_the_real_cover_crop_trial(shared, k, body):
     )
     assert result.fit.diagnostics.ok and result.fit.n_rows == 159
     assert result.p_zero.table["estimate"].mean() == pytest.approx(110 / 159, abs=0.06)
+
+
+def test_a_family_with_a_gate_gets_the_best_of_the_four_models():
+    result = tp.analyse_trial(TRIAL, **COLUMNS, family="hurdle_gamma", seed=1)
+    assert len(result.comparison) == 4 and result.name == result.comparison.index[0]
+
+
+def test_one_of_the_papers_models_has_a_body_for_its_quantity_and_a_falling_coupling():
+    for k, quantity, family in ((2, "mean", "hurdle_gamma"), (3, "median", "hurdle_lognormal")):
+        fit = tp.analyse_trial(TRIAL, **COLUMNS, model=k, quantity=quantity, seed=1).fit
+        (coupling,) = (name for name in fit.parameters if "part(" in name)
+        assert fit.family.name == family and "upper=0), default" in fit.priors[coupling]
+
+
+def test_replicate_effects_go_to_the_first_of_two_block_columns():
+    columns = COLUMNS | {"block": ["replicate", "block"], "replicate_effects": True}
+    assert "(1 | replicate)" in tp.trial_model(2, **columns).formula
+    assert "sd(level|replicate)" in tp.analyse_trial(TRIAL, **columns, seed=1).fit.parameters

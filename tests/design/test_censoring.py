@@ -232,3 +232,18 @@ def test_checks_pass_the_true_model_and_catch_a_wrong_one():
 
     assert sum(fitted("hurdle_lognormal", seed).check().ok for seed in range(20)) >= 18
     assert not fitted("gamma", 0).check().ok
+
+
+def test_a_category_bounded_on_one_side_is_named():
+    data = {"y": [120, 340, 560, 80, *["<1"] * 4, *[">2400"] * 4], "t": np.repeat(list("abc"), 4)}
+    notes = " ".join(tp.Model("y ~ t", family="hurdle_gamma").fit(data, seed=1).notes)
+    assert "t b has no value above a limit" in notes and "far too high" in notes
+    assert "t c has no value below a limit" in notes
+
+
+@pytest.mark.parametrize("limit", [{"trace": 0.5}, {"trace": 1}, {"top": 75}])
+def test_a_limit_in_percent_beside_percent_signs_is_refused(limit):
+    cells = ["0%", "0.4%", "12%", "3%", "80%"]
+    with pytest.raises(tp.ModelError, match="would be"):
+        learned(cells, family="ordered_beta", **limit)
+    assert bounds(cells, family="ordered_beta", trace=0.005)[1] == (0, 0.005)

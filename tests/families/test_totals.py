@@ -1,6 +1,7 @@
 """Counts out of totals."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -49,7 +50,7 @@ def test_one_total_for_all_rows_and_rows_with_none():
         ({}, {"n": [4, 10.5, 5, 7]}, "whole number"),
         ({}, {"n": [4, 0, 5, 7]}, "1 or more"),
         ({"trials": None}, {}, "needs the total"),
-        ({"trials": 2.5}, {}, "needs the total"),
+        ({"trials": 2.5}, {}, "whole number"),
         ({"family": "poisson"}, {}, "takes no trials"),
         ({"formula": "cbind(y, n - y) ~ 1"}, {}, "trials="),
         ({"formula": "y | trials(n) ~ 1"}, {}, "trials="),
@@ -58,3 +59,31 @@ def test_one_total_for_all_rows_and_rows_with_none():
 def test_refusals(options, changes, words):
     with pytest.raises(tp.TwopartError, match=words):
         MODEL.replace(**options).fit(DATA | changes)
+
+
+def test_rows_with_very_different_totals(run, tmp_path):
+    totals = np.tile([10, 1000], 20)
+    data = pd.DataFrame({"n": totals, "g": np.arange(40) // 20})
+    data["y"] = np.random.default_rng(0).binomial(totals, 0.3)
+    plain, grouped, shares = (
+        tp.cross_validate(MODEL, data, folds=4, seed=1, **options)
+        for options in ({}, {"by": "g"}, {"quantity": "proportion"})
+    )
+    assert grouped.rmse == pytest.approx(plain.rmse, rel=0.01)
+    assert shares.rmse == pytest.approx(
+        np.sqrt(np.mean((shares.predictions - data["y"] / totals) ** 2))
+    )
+    data.assign(y=np.tile([5, 40], 20), g=totals).to_csv(tmp_path / "t.csv", index=False)
+    printed = run("fit", tmp_path / "t.csv", "y ~ C(g)", "--family", "binomial", "--trials", "n")[1]
+    assert "or 4.5% (" in printed  # 45 of every 1,010
+
+
+def test_differences_between_treatments_are_not_taken_for_overdispersion():
+    rng, covered = np.random.default_rng(0), 0
+    chances = np.repeat([0.9, 0.5, 0.05, 0.01], 4)
+    for seed in range(20):
+        data = {"y": rng.binomial(100, rng.beta(200 * chances, 200 * (1 - chances))), "t": chances}
+        fit = tp.Model("y ~ C(t)", family="betabinomial", trials=100).fit(data, seed=seed)
+        lower, upper = np.quantile(fit.draws("precision"), [0.025, 0.975])
+        covered += lower < 200 < upper
+    assert covered >= 17

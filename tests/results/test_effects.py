@@ -232,3 +232,14 @@ def test_a_reference_is_matched_exactly_before_loosely():
     design = {"g": pd.Categorical(["a", "A", "b"], ["a", "A", "b"])}
     fit = known(tp.Model("y ~ 0 + g", family="gamma"), design, {"level": [0, 1, 3], "shape": 1})
     assert value(fit.effect("g", scale="ratio", reference="A")) == pytest.approx(np.exp([-1, 2]))
+
+
+def test_several_variables_are_set_at_once():
+    design = pd.DataFrame({"a": list("xxyy"), "b": [1, 2, 1, 2], "z": [0.0, 1, 2, 5]})
+    model = tp.Model("y ~ a * b + z", family="gamma")
+    fit = known(model, design, {"level": [0, 1, 0.5, 0.1, -1], "shape": 1})
+    both = fit.marginal(["a", "b"], values={"b": [0, 3]})
+    assert both.keys.to_numpy().tolist() == [["x", 0], ["x", 3], ["y", 0], ["y", 3]]
+    assert value(both) == pytest.approx(
+        np.exp([0, 1.5, 1, -0.5]) * np.exp(0.1 * design["z"]).mean()
+    )

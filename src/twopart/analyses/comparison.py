@@ -34,7 +34,8 @@ def _refuse_unlike(fits: Mapping[str, Fit]) -> None:
         if not fit.observed.same_as(base.observed):
             raise ModelError(
                 f"{first!r} ({base.n_rows:,} rows) and {name!r} ({fit.n_rows:,} rows) were not "
-                "fitted to the same rows and outcome. Drop incomplete rows, and fit both again."
+                "fitted to the same rows and outcome. Drop incomplete rows, give both the same "
+                "censoring, and fit them again."
             )
         spikes = {each.family.gate.gives_ones for each in (base, fit)}
         if base.family.body.discrete != fit.family.body.discrete or (
@@ -115,10 +116,15 @@ def _fold(
 
     points, scores = np.hstack(list(map_blocks(scored, len(test), predictor.draws)))
     if by:
-        means = fit.average(quantity, by).table.set_index(by)[point.replace("median", "estimate")]
+        # A group's rows can have any totals, so its mean count is a proportion of each row's.
+        scaled = observed.trials is not None and quantity.kind == "mean"
+        means = fit.average("proportion" if scaled else quantity, by).table.set_index(by)[
+            point.replace("median", "estimate")
+        ]
         points = means.reindex(test.set_index(by).index).to_numpy()
         if np.isnan(points).any():
             raise DataError(f"A held-out {', '.join(by)} does not occur in the other folds.")
+        points = points * observed.trials if scaled else points
     return points, scores, fit.diagnostics.ok
 
 
@@ -203,9 +209,11 @@ def cross_validate(
     with np.errstate(invalid="ignore"):
         totals = (np.bincount(places, each, len(whole)) for each in (points * weights, weights))
         predictions = np.divide(*totals)
+    out_of = observed.trials if observed.trials is not None and asked.kind == "proportion" else 1
+    misses = observed.misses(points * out_of) / out_of
     index = None if whole.index.name == "line" else whole.index
     return CrossValidation(
-        float(np.sqrt(np.average(observed.misses(points)[done] ** 2, weights=weights[done]))),
+        float(np.sqrt(np.average(misses[done] ** 2, weights=weights[done]))),
         *sum_and_error(scores[done], weights[done]),
         pd.Series(predictions, index, name="prediction"),
         table,

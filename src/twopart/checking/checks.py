@@ -139,6 +139,10 @@ def _body_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) -
             {k: smooth_test(within, inside, range(1, 2), v) for k, v in groups.items()}
         )
         fix = _untie(fit) or " Add it, or a curve in it, to the formula."
+        if name in fit.design.categories and fit.design.formulas.parts["level"].has_main_effect(
+            name
+        ):
+            fix = " It is in the formula: let the dispersion vary with it, or try another body."
         yield "level by group", p, f"The model misses how the level varies with {name}.{fix}"
         p, name = _worst(
             {k: smooth_test(within, inside, range(2, 3), v) for k, v in groups.items()}

@@ -16,6 +16,7 @@ from twopart.tables import label, row_label
 from twopart.tables.blanks import ask_about_blanks, zeros_note
 from twopart.tables.bounds import TRACE, split_signs
 
+_LARGEST_TRACE = 0.05  # as a share; more than that was surely meant as a percentage
 _SLACK = 1e-6  # a code such as 0.1 is not quite itself once a file has held it in single precision
 
 
@@ -63,6 +64,15 @@ class Censoring:
             self.top and f"values from {self.top:g} up censored",
         ]
         return [each for each in said if isinstance(each, str)]
+
+    def refuse_limits_in_percent(self) -> None:
+        """For a column of cells such as 35%, which are read as 0.35."""
+        for name, limit, most in (("trace", self.trace, _LARGEST_TRACE), ("top", self.top, 1)):
+            if limit and limit > most:
+                raise ModelError(
+                    f"Cells of {self.column!r} such as 35% are read as 0.35, so {name}={limit:g} "
+                    f"would be {100 * limit:g}%. For {limit:g}%, give {name}={limit / 100:g}."
+                )
 
     def applies_to(self, frame: pd.DataFrame) -> bool:
         return bool(self.describe()) or frame[self.column].dtype.kind not in "biuf"
@@ -113,8 +123,8 @@ class Censoring:
         cell, place = label(frame[self.column].iloc[at]), row_label(frame, at)
         if not self.upper:
             raise DataError(
-                f"Column {self.column!r} has {cell!r} in {place}, which leaves no {kind}. An "
-                "outcome cannot be negative; if there was none, write 0."
+                f"Column {self.column!r} has {cell!r} in {place}, which leaves no {kind} that "
+                "the family can give. Check the limit and its units; if there was none, write 0."
             )
         raise DataError(
             f"In {place}, the lower bound {self.column!r} is {cell} and the upper bound "
@@ -163,7 +173,7 @@ def hidden_spikes_note(family: Family, observed: Observations) -> str | None:
     return (
         f"No value is exactly {spike}, and {near}. So the chance of a {spike} is barely "
         "identified: it rests on the body's shape and on the priors, as do the figures for "
-        "positive values alone. The overall mean does so far less."
+        "positive values alone."
     )
 
 

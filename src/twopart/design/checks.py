@@ -47,35 +47,50 @@ def check_offsets(design: Design, frame: pd.DataFrame) -> None:
                 )
 
 
-def _what_sets_the_level(design: Design, layout: Layout, own: str) -> str:
-    family = design.model.family
+def _why_unsure(design: Design, layout: Layout, own: str, side: str) -> str:
+    """`side` is "low" or "high": all that the data say of the level."""
     if layout.coupled:
         return f"so {own} level rests on the coupling between the parts and the prior"
-    if family.named("gate"):
-        return f"so {own} level rests on the prior"
-    return f"so the data say that {own} level is low, and the prior says how low"
+    if side == "low" and design.model.family.named("gate"):
+        return (
+            f"so {own} level rests on the prior, and {own} mean can come out far too high. A "
+            "family that ties zeros to the level, such as tweedie, avoids that"
+        )
+    return f"so the data say that {own} level is {side}, and the prior says how {side}"
+
+
+def _level_categories(design: Design, layout: Layout) -> list[str]:
+    """Those that give the level a coefficient for each of their values."""
+    level, formulas = layout.parts["level"], design.formulas.parts
+    if not level.couplings and not any(isinstance(term, Indexed) for term in level.terms):
+        return []
+    sources = ["level", *(coupling.source for coupling in level.couplings)]
+    used = {n for part in sources for term in formulas[part].terms for f in term for n in f.roles()}
+    return [name for name in design.categories if name in used]
 
 
 def sparse_level_notes(
     design: Design, frame: pd.DataFrame, layout: Layout, observed: Observations
 ) -> list[str]:
-    """Name the categories whose rows may all be zero: the data say little of their level."""
-    level = layout.parts["level"]
-    if not level.couplings and not any(isinstance(term, Indexed) for term in level.terms):
-        return []
-    formulas = design.formulas.parts
-    sources = ["level", *(coupling.source for coupling in level.couplings)]
-    used = {n for part in sources for term in formulas[part].terms for f in term for n in f.roles()}
+    """Name the categories whose rows bound their level on one side only."""
+    largest = design.model.family.body.upper if observed.trials is None else observed.trials
+    maybe_zero, maybe_largest = observed.lower == 0, observed.upper >= largest
+    sides = [
+        ("low", maybe_zero, "only zeros", "no value above a limit"),
+        ("high", maybe_largest, "only the largest value possible", "no value below a limit"),
+    ]
     notes = []
-    for name in (name for name in design.categories if name in used):
+    for name in _level_categories(design, layout):
         codes, levels = ordered_levels(frame[name])
-        empty = np.bincount(codes, observed.lower > 0) == 0
-        if empty.any():
-            verb, own = ("has", "its") if empty.sum() == 1 else ("have", "their")
-            limits = observed.censored[empty[codes]].any()
-            what = "no value above a limit" if limits else "only zeros"
-            names = listed([label(levels[k]) for k in np.flatnonzero(empty)])
-            notes.append(
-                f"{name} {names} {verb} {what}, {_what_sets_the_level(design, layout, own)}."
-            )
+        named = np.zeros(len(levels), dtype=bool)
+        for side, extreme, if_exact, if_censored in sides:
+            found = (np.bincount(codes, ~extreme) == 0) & ~named
+            if found.any():
+                verb, own = ("has", "its") if found.sum() == 1 else ("have", "their")
+                what = if_censored if observed.censored[found[codes]].any() else if_exact
+                names = listed([label(levels[k]) for k in np.flatnonzero(found)])
+                notes.append(
+                    f"{name} {names} {verb} {what}, {_why_unsure(design, layout, own, side)}."
+                )
+            named |= found
     return notes

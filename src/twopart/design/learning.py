@@ -14,6 +14,7 @@ from twopart.design.state import DesignState
 from twopart.errors import FormulaError, warn
 from twopart.families import Observations, check_outcome
 from twopart.tables import Source, complete_rows, row_label
+from twopart.tables.columns import IN_PERCENT
 from twopart.terms import Layout
 
 
@@ -39,9 +40,12 @@ def read_rows(
         raise FormulaError(f"The outcome {formulas.outcome.text} cannot also be a predictor.")
     roles = formulas.roles | model.outcome.roles(observed)
     roles |= {name: "label" for name in extra if name not in roles}
-    if not (observed and censoring.upper):
-        return source.read(roles, roles=roles, outcomes=outcomes)
-    frame, notes = source.read(roles, roles=roles)
+    two_bounds = observed and censoring.upper is not None  # a blank one is then no blank outcome
+    frame, notes = source.read(roles, roles=roles, outcomes=[] if two_bounds else outcomes)
+    if frame.attrs.pop(IN_PERCENT, False):
+        censoring.refuse_limits_in_percent()
+    if not two_bounds:
+        return frame, notes
     frame, said = censoring.with_blank_bounds(frame, source.blanks)
     for note in said:
         warn(note)

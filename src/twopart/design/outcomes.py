@@ -1,7 +1,7 @@
 """The outcome of a model, and the columns that go with it: frequencies, totals and limits."""
 
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,13 @@ class Outcome:
                 f"{self.family.name} takes no trials=. For a count out of a total, use "
                 'family="betabinomial" or "binomial".'
             )
-        whole = isinstance(self.trials, Integral) and 1 <= int(self.trials) <= limits.COUNT
-        if self.family.body.has_trials and not (whole or isinstance(self.trials, str)):
+        if self.trials is not None and not isinstance(self.trials, str):
+            whole = isinstance(self.trials, Real) and float(self.trials).is_integer()
+            if not (whole and 1 <= self.trials <= limits.COUNT):
+                raise ModelError(
+                    f"trials is a column's name or a whole number, 1 or more, not {self.trials!r}."
+                )
+        if self.family.body.has_trials and self.trials is None:
             raise ModelError(
                 f"{self.family.name} needs the total that each count is out of. Give trials= "
                 "(--trials) the name of its column, or a whole number if all rows share one."
@@ -127,7 +132,7 @@ class Outcome:
 
     def describe(self) -> str:
         """For the heading of a model."""
-        said = self.expression.text + (f" out of {self.trials}" if self.trials else "")
+        said = self.expression.text + (f" out of {label(self.trials)}" if self.trials else "")
         details = [
             *self.censoring.describe(),
             *([f"frequencies {self.weights}"] if self.weights else []),

@@ -143,12 +143,16 @@ def _effects_section(document: Document, fit: Fitted) -> None:
 
 
 def _averages(fit: Fitted, by: Any) -> dict[str, EstimateData]:
-    """The mean where positive is that of the pooled rows, so that the three figures agree."""
+    """The mean where positive and the proportion are of the pooled rows, so that all agree."""
     mean, zero = fit.average("mean", by), fit.average("p_zero", by)
     positive = mean.transformed(lambda values: values / np.maximum(1 - zero.values, 1e-300), "")
     averages = {"mean": mean, "p_zero": zero, "mean_positive": positive}
     if fit.family.body.has_trials:
-        averages["proportion"] = fit.average("proportion", by)
+        codes = combined_levels(fit.rows(extra=as_list(by)), as_list(by))[0]
+        totals = np.bincount(codes, fit.weights * fit.observed.trials) / np.bincount(
+            codes, fit.weights
+        )
+        averages["proportion"] = mean.transformed(lambda values: values / totals[:, None], "")
     return averages
 
 
@@ -166,7 +170,7 @@ def fit_document(fit: Fitted, by: Any = None, full: bool = False) -> Document:
     names = {"mean": "mean", "p_zero": "chance of a zero", "mean_positive": "mean where positive"}
     overall = _averages(fewer, None)
     shown = _shown(overall)
-    share = f", a proportion of {shown['proportion'][0]}" if "proportion" in shown else ""
+    share = f", or {shown['proportion'][0]} of all cases" if "proportion" in shown else ""
     document.say(
         f"The mean of {fit.outcome} is {shown['mean'][0]}{share}. The chance of a zero is "
         f"{shown['p_zero'][0]}, and where it is positive its mean is {shown['mean_positive'][0]}. "

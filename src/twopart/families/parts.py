@@ -70,8 +70,8 @@ def _around_centre(scale: Scale) -> ScalarPrior:
     return LogNormal(scale.centre, DISPERSION_SD)
 
 
-def dispersion(name: str) -> Part:
-    return Part("dispersion", "dispersion", name, ("log",), (0, math.inf), name, _around_centre)
+def dispersion(name: str, default_prior: Callable[[Scale], ScalarPrior] = _around_centre) -> Part:
+    return Part("dispersion", "dispersion", name, ("log",), (0, math.inf), name, default_prior)
 
 
 def scalar(

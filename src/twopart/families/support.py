@@ -90,7 +90,7 @@ class _Check:
                 f"Every {positive}value of {self.column!r} is censored: each is only known to be "
                 "below or above a limit, so nothing shows how large they are. Report the limits "
                 'as bounds, or model whether a limit is passed, with family="binomial" and '
-                "trials=1."
+                "trials=1. Under upper=, a blank is no bound: repeat an exact value there."
             )
 
     def counts(self) -> None:

@@ -9,6 +9,16 @@ Read in this order:
 - `whitening.py` is the change of variables for group effects and other large sets of levels.
 - `approximations.py` has the normal approximations that whitening is built around.
 - `program.py` lays the tape and the rows out in memory for the compiled code in `tape/`.
+
+The words used here:
+
+- A *part* is a parameter of the outcome's law with a predictor: the level, a gate, a dispersion.
+  The *levels* of a category or a grouping are something else: its values.
+- A *block* is columns × coefficients, and a predictor is a sum of blocks. A block's *owner* is the
+  name under which its coefficients are found.
+- A *piece* is a factor of the likelihood: one kernel, on the rows that it applies to.
+- The *tape* is recorded arithmetic, from the sampler's *coordinates* to parameters and priors.
+  Compiled code runs it forward for values and backward for gradients, eight *lanes* at a time.
 """
 
 from twopart.posterior.posterior import Posterior

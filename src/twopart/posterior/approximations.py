@@ -46,14 +46,15 @@ class _RowSum(NamedTuple):
 
 
 @dataclass
-class _Share:
+class _Intake:
     """What one block of effects takes from one slot."""
 
     columns: Indexed
     response: np.ndarray  # the store of Σ response · x
     sums: list[_RowSum]
-    # Blocks that will be whitened after it. One whose levels lie within its own is integrated out,
-    # which matters since the two compete for the same rows. Others are taken at their mean.
+    # Blocks that will be whitened after it. Those whose levels lie within its own compete with it
+    # for the same rows: the last is integrated out, and stands for the rest. Others are taken at
+    # their mean.
     nested: Block | None = None
     later: list[Block] = field(default_factory=list)
 
@@ -61,12 +62,12 @@ class _Share:
 class Approximations:
     def __init__(self, tape: Tape, values: BlockValues, likelihood: list[PieceRows]) -> None:
         self._tape, self._values, self._likelihood = tape, values, likelihood
-        self._shares: dict[_Slot, list[_Share]] = {}
+        self._intakes: dict[_Slot, list[_Intake]] = {}
         self._scales: dict[_Slot, Node] = {}
 
     @property
     def in_use(self) -> bool:
-        return bool(self._shares)
+        return bool(self._intakes)
 
     # Recording.
 
@@ -79,11 +80,11 @@ class Approximations:
             for block in own:
                 e = owners.index(block.owner)
                 factor = self._tape.fma(self._scale(slot), self._values.multiplier(block), 0)
-                pull, share = self._pull(block, blocks, owners, factor)
-                self._shares.setdefault(slot, []).append(share)
+                pull, intake = self._pull(block, blocks, owners, factor)
+                self._intakes.setdefault(slot, []).append(intake)
                 for other in own:
                     if (f := owners.index(other.owner)) <= e:
-                        entry = self._informed(share, other, factor, size, information[e][f])
+                        entry = self._informed(intake, other, factor, size, information[e][f])
                         information[e][f] = information[f][e] = entry
                 linear[e] = pull + linear[e]
         return information, linear
@@ -106,19 +107,19 @@ class Approximations:
         return self._scales[slot]
 
     def _informed(
-        self, share: _Share, other: Block, factor: Value, size: int, so_far: Value
+        self, intake: _Intake, other: Block, factor: Value, size: int, so_far: Value
     ) -> Value:
         """An entry of I so far, plus Σ weight · x · (the other block's x)."""
         assert isinstance(other.columns, Indexed)
         constant, store = self._tape.adjustable(size)
-        products = share.columns.entries * other.columns.entries
-        share.sums.append(_RowSum(store, partial(_sum_by, share.columns.index, size, products)))
+        products = intake.columns.entries * other.columns.entries
+        intake.sums.append(_RowSum(store, partial(_sum_by, intake.columns.index, size, products)))
         both = self._tape.fma(factor, self._values.multiplier(other), 0)
         return self._tape.fma(constant, both, so_far)
 
     def _pull(
         self, block: Block, blocks: list[Block], owners: Sequence[str], factor: Value
-    ) -> tuple[Node, _Share]:
+    ) -> tuple[Node, _Intake]:
         """The block's part of r: one matrix of sums, times 1 and the known coefficients."""
         tape, columns = self._tape, block.columns
         assert isinstance(columns, Indexed)
@@ -138,63 +139,67 @@ class Approximations:
             end = start + len(known.columns.names)
             sums.append(_RowSum(matrix[:, start:end], partial(_against, columns, known.columns)))
             start = end
-        share = _Share(columns, matrix[:, 0], sums)
+        intake = _Intake(columns, matrix[:, 0], sums)
         for other in blocks:
             if other.owner in owners or self._values.is_known(other):
                 continue
             if _is_nested(other, columns):
-                share.nested = other
+                intake.nested = other
             else:
-                share.later.append(other)
-        return sum(sparse_pulls, pull), share
+                intake.later.append(other)
+        return sum(sparse_pulls, pull), intake
 
     # Tuning.
 
     def saved(self) -> Callable[[], None]:
         """A function that puts the approximations back as they are now."""
-        shares = [share for own in self._shares.values() for share in own]
-        stores = [share.response for share in shares]
-        stores += [each.store for share in shares for each in share.sums]
+        intakes = [intake for own in self._intakes.values() for intake in own]
+        stores = [intake.response for intake in intakes]
+        stores += [each.store for intake in intakes for each in intake.sums]
         return partial(_assign, [(store, store.copy()) for store in stores])
 
     def retune(
         self, program: Program, spreads: dict[str, Node], points: np.ndarray, caution: float
     ) -> None:
-        """Fit the sums at these points. `caution` is as in `tape.density.linearise`."""
+        """Fit the sums at these points.
+
+        `caution` keeps each row's weight above that multiple of its slope. Far from the mode, where
+        a likelihood is nearly straight, that keeps the effects from overshooting.
+        """
 
         def read(node: Node) -> np.ndarray:
             return program.read(points, node.places)
 
         updates: list[tuple[np.ndarray, np.ndarray]] = []
-        for slot, shares in self._shares.items():
+        for slot, intakes in self._intakes.items():
             # The tape multiplies by the scale, so each point's weights are divided by its own.
             scales = (
                 read(self._scales[slot])[:, 0] if slot in self._scales else np.ones(len(points))
             )
             exact = self._likelihood[slot.piece].gaussian and slot.predictor == 0
-            both = program.linearise(
+            rows = program.linearise(
                 points,
                 slot.piece,
                 slot.predictor,
                 1 / scales / len(points),
                 0 if exact else caution,
             )
-            both[:, ~np.isfinite(both).all(axis=0)] = 0.0
-            for share in shares:
-                weights, response = both
-                for block in share.later:
+            rows[:, ~np.isfinite(rows).all(axis=0)] = 0.0
+            for intake in intakes:
+                weights, response = rows
+                for block in intake.later:
                     mean = read(self._values.coefficients(block)).mean(axis=0)
                     response = response - weights * block.columns.times(mean)
-                if share.nested:
-                    sds = read(spreads[share.nested.owner])[:, 0]
-                    for name in share.nested.path:
+                if intake.nested:
+                    sds = read(spreads[intake.nested.owner])[:, 0]
+                    for name in intake.nested.path:
                         sds = sds * read(self._values.by_name[name])[:, 0]
-                    left = _left_by(share.nested, weights, np.mean(sds**2 * scales))
+                    left = _left_by(intake.nested, weights, np.mean(sds**2 * scales))
                     weights, response = weights * left, response * left
-                own = share.columns
+                own = intake.columns
                 total = _sum_by(own.index, len(own.names), own.entries, response)
-                updates.append((share.response, total))
-                updates += [(each.store, each.from_weights(weights)) for each in share.sums]
+                updates.append((intake.response, total))
+                updates += [(each.store, each.from_weights(weights)) for each in intake.sums]
         # Only now, since the values read above depend on the sums.
         _assign(updates)
 
@@ -236,7 +241,11 @@ def _is_nested(inner: Block, outer: Indexed) -> bool:
 
 
 def _left_by(nested: Block, weights: np.ndarray, variance: float) -> np.ndarray:
-    """The share of each row's information that is left once a nested effect has taken its own."""
+    """The share of each row's information that is left once a nested effect has taken its own.
+
+    That is 1 / (1 + I·variance), with the effect's own I. Weights here are over the tape's scale,
+    so the variance has to be times that scale.
+    """
     columns = nested.columns
     assert isinstance(columns, Indexed)
     information = _sum_by(columns.index, len(columns.names), columns.entries, weights)

@@ -76,7 +76,7 @@ class Posterior(Target):
         self._places = np.concatenate(places).astype(np.int64)
 
     def _describe_to_sampler(self, parameter_operations: int, landmarks: Landmarks) -> None:
-        """The fields of `Target`."""
+        """The fields of `Target`, which says what each means."""
         program = self._program
         self.kernel, self.code, self.workspace = log_density, program.code, program.workspace
         self.prior_code = program.head(parameter_operations)
@@ -89,6 +89,10 @@ class Posterior(Target):
         self.mirror = _mirror(landmarks, self.stride)
 
     def retune(self, points: np.ndarray, caution: float = 0.0) -> None:
+        """The search for a mode calls this, and so does warm-up, but never a run that is kept.
+
+        Points keep their coordinates, which then stand for somewhat different effects.
+        """
         self._approximations.retune(self._program, self._recorder.spreads, points, caution)
 
     def saved_tuning(self) -> Callable[[], None]:

@@ -178,10 +178,12 @@ class Program:
         return out
 
     def linearise(
-        self, points: np.ndarray, factor: int, slot: int, shares: np.ndarray, caution: float
+        self, points: np.ndarray, factor: int, slot: int, point_weights: np.ndarray, caution: float
     ) -> np.ndarray:
-        """Each row's weight and response in one predictor, averaged over points by their shares."""
+        """Each row's weight and response in one predictor, as a weighted sum over the points."""
         rows, work = self._factors[factor][density.ROWS], self.workspace()
         out = np.zeros((-(-rows // CHUNK), 2, CHUNK))
-        density.linearise(self.code, work, points, len(points), factor, slot, shares, caution, out)
+        density.linearise(
+            self.code, work, points, len(points), factor, slot, point_weights, caution, out
+        )
         return out.transpose(1, 0, 2).reshape(2, -1)[:, :rows]

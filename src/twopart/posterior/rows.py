@@ -129,7 +129,8 @@ def _least_squares(rows: PieceRows) -> PieceRows:
 def _filled_in(copies: PieceRows, table: np.ndarray, cell_weights: np.ndarray) -> PieceRows:
     """`table` has the dense columns and then the outcome, for the cells and then the triangles.
 
-    A triangle's row belongs to no category, and adds nothing to the count of log sigmas.
+    A triangle's row belongs to no category. The kernel gives −(first − predictor)² / (2σ²) −
+    second · log σ, so with 0 as its second statistic such a row adds a square and no log σ.
     """
     is_cell = np.arange(table.shape[1]) < len(cell_weights)
     blocks, start = [], 0

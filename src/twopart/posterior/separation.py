@@ -19,9 +19,10 @@ def separate_posteriors(
     family: Family, layout: Layout, priors: list[TermPrior], observed: Observations
 ) -> list[Posterior]:
     likelihood = _likelihood_rows(family, layout, priors, observed)
-    ties = [{part for part in rows.piece.parts if part} for rows in likelihood]
-    ties += [{part, c.source} for part, matrix in layout.parts.items() for c in matrix.couplings]
-    ties += [set(term.parts) for term in layout.terms if term.latents()]
+    by_likelihood = [{part for part in rows.piece.parts if part} for rows in likelihood]
+    by_coupling = [{part, c.source} for part, own in layout.parts.items() for c in own.couplings]
+    by_latent_effects = [set(term.parts) for term in layout.terms if term.latents()]
+    ties = [*by_likelihood, *by_coupling, *by_latent_effects]
     posteriors = [
         Posterior(
             [prior for prior in priors if prior.parts[0] in parts],

@@ -25,7 +25,7 @@ _SPACES = " '’\u00a0\u202f"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 # A measurement with a bound, a unit or a currency attached.
 _DECORATED = r"^([<>~≤≥$€£]=?\s*-?\d[\d.,]*|-?\d+[.,]\d+\s*[\pL€$£/²]{1,6})$"
-_BOUND = r"^([<>≤≥]|(?i:nd|n\.d\.|bdl|lod|tr?|trace)$)"
+_BOUND = r"^(=?[<>≤≥]|(?i:nd|n\.d\.|bdl|lo[dq]|tntc|tr?|trace|[\d.,]+\s*u)$)"
 _SPREADSHEET_ERROR = r"^(#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!)|Err:\d+)$"
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
 _MONTH_NAME = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -108,6 +108,10 @@ class TextColumn:
         only = {".": self._point & ~self._comma, ",": self._comma & ~self._point}
         return {mark for mark, cells in only.items() if cells.any()}
 
+    @cached_property
+    def percent(self) -> np.ndarray:
+        return _mask(pc.ends_with(self._text, "%"))
+
     @property
     def holds_dates(self) -> bool:
         if not pc.any(pc.match_substring_regex(self._text[:100], _DATE)).as_py():
@@ -166,9 +170,10 @@ class TextColumn:
         if self._matches(_BOUND)[stray.argmax()]:
             return (
                 "It says how small or large the value is, so losing such rows would bias the "
-                "answer. A model's outcome can hold them, each with its limit as a number: <0.05. "
-                "Anywhere else, fit once with these cells at the least that they can be and once "
-                "at the most, and see whether the answers differ."
+                "answer. Write its limit as a number, like <0.05 or >300: a fit or a trial takes "
+                "that in its outcome's first column. Anywhere else, as in an experiment, fit once "
+                "with these cells at the least that they can be and once at the most, and see "
+                "whether the answers differ."
             )
         if self._matches(_SPREADSHEET_ERROR)[stray.argmax()]:
             return "Mend the formula behind it; it may be failing just where the value is 0."
@@ -188,7 +193,7 @@ class TextColumn:
                 ", which is ambiguous: the mark could be a decimal mark or a thousands separator. "
                 "Remove thousands separators, or write another number of decimals.",
             )
-        percent = _mask(pc.ends_with(self._text, "%"))
+        percent = self.percent
         text = pc.if_else(pa.array(self._missing), "nan", self._text)
         if not (self._matches(_PLAIN) | self._missing).all() or "," in marks:
             comma = set(marks) == {","} and (not point_is_decimal or self._matches(",").any())

@@ -13,6 +13,7 @@ from twopart.tables.bounds import with_signs
 from twopart.tables.cells import LOST_DIGITS, TextColumn
 from twopart.tables.labels import row_label
 
+IN_PERCENT = "in percent"  # a key of `attrs`: the bounded column had percent signs
 _MEASURED = "number", "bounded"
 _DATE_TYPES = datetime.date, datetime.time, datetime.timedelta, pd.Period
 
@@ -117,4 +118,6 @@ def typed(
         if name in signs:
             values = pd.Series(with_signs(values, signs[name]), frame.index, dtype=object)
         frame[name] = values
+        if role == "bounded" and column.percent.any():
+            frame.attrs[IN_PERCENT] = True
     return frame

@@ -7,6 +7,7 @@ import numpy as np
 from twopart.columns.matrices import INTERCEPT, Dense
 from twopart.errors import ModelError
 from twopart.families import Drift, Link, Part
+from twopart.priors import Beta
 from twopart.terms.choices import Choice, PriorBook
 from twopart.terms.recorder import WHOLE_LINE, Recorder
 from twopart.terms.sample import Sample
@@ -45,6 +46,11 @@ class Constant(Term):
             raise ModelError(
                 f"{self.name} is already kept above {part.above}, so its prior cannot have bounds "
                 f"as {choice.prior} does. Give it one such as Normal(2, 1)."
+            )
+        if isinstance(choice.prior, Beta) and part.bounds == WHOLE_LINE:
+            raise ModelError(
+                f"{self.name} is on the logit scale, and is no probability, so {choice.prior} does "
+                "not suit it. Give it a prior such as Logistic(0, 1)."
             )
         gap = start - book.scales[part.above].typical if part.above else 0.0
         drift = None if choice.given else scale.drift

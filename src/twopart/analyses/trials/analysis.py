@@ -22,6 +22,10 @@ from twopart.results.averages import as_list
 from twopart.tables import Source, label
 
 BODIES = ("hurdle_lognormal", "hurdle_gamma")
+_ACROSS_SITES = (
+    "Across sites, treatments are compared by their typical ratio, and intervals allow for how "
+    "that varies. So a mean can differ from the observed one, which a single site may dominate."
+)
 Names = str | Sequence[str] | None
 
 
@@ -104,6 +108,8 @@ def _analyse(request: _Request, measure: Measure, frame: pd.DataFrame, notes: li
         fit = models.fit_plain(request.plain_family(models), priors, request.seed)
         name, structure = f"Default ({fit.family.name})", None
     fit.remember_source(request.source)
+    if any(stratum.role == "site effect" for stratum in design.strata) and not request.own_blocks:
+        notes = [*notes, _ACROSS_SITES]
     return Trial(
         fit=fit,
         name=name,

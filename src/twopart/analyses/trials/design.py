@@ -12,6 +12,8 @@ from twopart.results.estimate import row_name
 from twopart.tables import combined_levels, label
 from twopart.tables.labels import matching
 
+_STRAY = 1.15  # rows over plots
+
 
 class Stratum(NamedTuple):
     """A level of the design at which outcomes vary at random."""
@@ -89,6 +91,12 @@ class TrialDesign:
                 "told from that plot's. Compare the other treatments within one level at a time."
             )
 
+    @cached_property
+    def _has_stray_subsamples(self) -> bool:
+        """Too few to measure their scatter by, or to make any treatment look better replicated."""
+        rows, plots = np.bincount(self.treatment), np.bincount(self.treatment, self.weights)
+        return not self.date.any() and bool((rows <= _STRAY * plots).all())
+
     def _candidates(self) -> list[Stratum]:
         own, site, factors = self.columns, self.columns.site, self.columns.factors
         places = [Stratum(self.block_columns, "blocks")] if own.block else []
@@ -102,7 +110,7 @@ class TrialDesign:
                 places.append(Stratum(distinct(site, varying), name, "site effect"))
         if own.whole_plot:
             places.append(Stratum(self.whole_plot_columns, "whole plots"))
-        if not self._by_row:
+        if not (self._by_row or self._has_stray_subsamples):
             places.append(Stratum(self.plot_columns, "plots"))
         if not own.time:
             return places
@@ -176,4 +184,6 @@ class TrialDesign:
             most = "" if subsamples.min() == subsamples.max() else "up to "
             why = "" if own.plot else ": rows that repeat a treatment in a block are one plot"
             said += f" Each plot has {most}{subsamples.max()} subsamples{why}."
+            if self._has_stray_subsamples:
+                said += " So few plots have more than one that the model takes each row alone."
         return said

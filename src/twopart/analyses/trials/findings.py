@@ -1,6 +1,6 @@
 """What a trial found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -117,8 +117,10 @@ class Findings:
         values = self._shown(self._means_of(quantity, fit))
         return fit.estimate(self.design.treatments, values, self._title(quantity))
 
-    def _estimate(self, keys: pd.DataFrame, values: np.ndarray, **more: Any) -> Estimate:
-        return self.fit.estimate(keys, values, **({"title": self._title(self.quantity)} | more))
+    def _estimate(
+        self, keys: pd.DataFrame, values: np.ndarray, title: str = "", within: Sequence[str] = ()
+    ) -> Estimate:
+        return self.fit.estimate(keys, values, title or self._title(self.quantity), within)
 
     @cached_property
     def overall(self) -> Estimate:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from twopart import limits
 from twopart.analyses.presets import structured_model, written_outcome
-from twopart.analyses.trials.columns import distinct
 from twopart.analyses.trials.design import TrialDesign
 from twopart.api import Fit, Model
 from twopart.design import Specification, learn_design
@@ -23,7 +22,8 @@ from twopart.tables import Source, row_label
 
 _SKEWED = 0.5  # an sd over the mean, above which a covariate that is never negative is logged
 _DISPERSION_SLOPE = Normal(0, 0.3)  # of log φ on the log mean; at about 0.5, zeros ignore the mean
-_PRECISION_SD = HalfNormal(0.5, upper=1)  # among the treatments' log precisions
+_DISPERSION_SD = HalfNormal(0.5, upper=1)  # among the treatments' log dispersions
+_NEAR = 1.25  # fitted means over observed ones, all treatments together
 _TREATMENT_SD = 4.0  # of the logits: one treatment may have only zeros, and the next none
 
 
@@ -123,12 +123,6 @@ class TrialModels:
         among_others = (y == 0) & (np.bincount(treatment, y) > 0)[treatment]
         return 2 * np.isin(y, [1, 2]).sum() >= among_others.sum()
 
-    def _has_empty_cell(self) -> bool:
-        """Whether some treatment has nothing but possible zeros, at some site on some date."""
-        own = self.design.columns
-        cells = self.design.codes(distinct(own.factors, own.site, [own.time]))
-        return not np.bincount(cells, self.observed.lower > 0).all()
-
     def paper_family(self, quantity: str) -> str:
         """The paper pairs a gamma body with means, and a lognormal one with medians."""
         if self.measure.trials:
@@ -147,31 +141,48 @@ class TrialModels:
 
     def _freer(self, model: Model) -> Model | None:
         """The model with a dispersion that may vary, where that makes its answers truer."""
-        factors, changes = self.design.columns.factors, {}
-        only_blocks = all(each.name in ("blocks", "replicates") for each in self.design.strata)
-        if model.family.name == "ordered_beta":
+        factors, observed = self.design.columns.factors, self.observed
+        by_treatment = model.replace(
+            dispersion=f"(1 | {':'.join(map(quote, factors))})",
+            priors={f"sd(dispersion|{':'.join(factors)})": _DISPERSION_SD},
+        )
+        if model.family.name != "tweedie":
             # A beta law's mean is faithful only if its precision is about right.
-            terms = f"(1 | {':'.join(map(quote, factors))})"
-            changes = {f"sd(dispersion|{':'.join(factors)})": _PRECISION_SD}
-        elif model.family.name == "tweedie" and only_blocks and not self._has_empty_cell():
-            # Tweedie's zeros grow scarce as its mean rises, which patchy plots do not follow. This
-            # loosens that tie. It stays where it is all that shows a mean of zeros to be low.
-            terms, changes = "part(level)", {"dispersion[part(level)]": _DISPERSION_SLOPE}
-        return model.replace(dispersion=terms, priors=changes) if changes else None
+            return by_treatment if model.family.name == "ordered_beta" else None
+        # The power lets a Tweedie's scatter follow its level, unless zeros pin that power down.
+        # Strata finer than blocks take up the scatter themselves.
+        only_blocks = all(each.name in ("blocks", "replicates") for each in self.design.strata)
+        if not only_blocks or observed.censored.any() or observed.y.all():
+            return None
+        if not np.bincount(self.design.treatment, observed.y).all():
+            return by_treatment  # the tie of zeros to the level is all that places that treatment
+        slope = {"dispersion[part(level)]": _DISPERSION_SLOPE}
+        return model.replace(dispersion="part(level)", priors=slope)
+
+    def _gap(self, fit: Fit) -> float:
+        """Between the fitted means and the observed ones, all treatments together, as a log."""
+        treatment = self.design.treatment
+        seen = np.bincount(treatment, fit.y) / np.bincount(treatment)
+        fitted = fit.marginal(self.design.columns.factors).table["estimate"]
+        return abs(math.log(fitted.sum() / seen.sum()))
 
     def fit_plain(self, family: str, priors: Any, seed: int) -> Fit:
         """Each treatment has its own level, and the strata add noise to it.
 
-        With default priors a freer dispersion is tried first, and kept if it samples soundly.
+        With default priors a freer dispersion is tried first. It is kept if it samples soundly,
+        unless a Tweedie's means then stray from the plots' own further than without it.
         """
         formula = f"{self.measure.modelled} ~ {self._terms(self._treatments, self._groupings)}"
         model = Model(formula, family=self._checked(family), priors=priors, **self.measure.options)
-        rows = Source.of_rows(self.design.frame)
+        rows, tried = Source.of_rows(self.design.frame), None
         if not priors and (freer := self._freer(model)):
             with quietly(), suppress(LimitError):  # as when a treatment's plots are all the same
-                if (fit := freer.fit(rows, seed=seed)).diagnostics.ok:
-                    return fit
-        return model.fit(rows, seed=seed)
+                tried = freer.fit(rows, seed=seed)
+        if tried is None or not tried.diagnostics.ok:
+            return model.fit(rows, seed=seed)
+        if model.family.name != "tweedie" or self._gap(tried) < math.log(_NEAR):
+            return tried
+        return min(tried, model.fit(rows, seed=seed), key=self._gap)
 
     def paper(self, k: int, family: str, priors: Any) -> Model:
         return structured_model(

@@ -152,7 +152,7 @@ def _model_in_words(trial: Findings) -> str:
     if trial.structure is None and trial.fit.layout.coupled:
         said += " Its dispersion was allowed to change with a power of the mean."
     elif trial.fit.design.formulas.parts.get("dispersion", PartFormula()).groups:
-        said += " Its precision was allowed to differ among treatments."
+        said += " Its dispersion was allowed to differ among treatments."
     if censored := int(trial.fit.observed.censored.sum()):
         said += f" {censored:,} values were censored, and counted as the chance of their interval."
     if trial.presence is not trial.fit and (trial.y == 0).any():

@@ -21,7 +21,8 @@ def _means_verdict(trial: Findings) -> str | None:
     """Each treatment in its own plots is set beside those plots, so blocks explain no gap."""
     design, observed = trial.design, trial.fit.observed
     unit = trial.models.measure.maximum or 1
-    fitted = np.median(Means(trial.fit, design, trial.reach, "mean", unit).own_plots, axis=1)
+    draws = Means(trial.fit, design, trial.reach, "mean", unit).own_plots
+    lower, fitted, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=1)
     sizes = np.bincount(design.treatment, design.weights)
     least, most = (
         unit * np.bincount(design.treatment, design.weights * each) / sizes
@@ -30,18 +31,21 @@ def _means_verdict(trial: Findings) -> str | None:
     seen = np.clip(fitted, least, most)  # with censoring, the nearest that the plots' mean can be
     with np.errstate(all="ignore"):
         gaps = np.where(seen >= _SMALL * seen.max(), np.abs(np.log(fitted / seen)), 0)
-    worst, together = int(gaps.argmax()), fitted.sum() / seen.sum()
-    example = f"{design.names[worst]} is fitted at {number(fitted[worst])} for an observed "
-    example += number(seen[worst])
-    if not FAITHFUL[0] <= together <= FAITHFUL[1]:
+
+    def example(among: np.ndarray) -> str:
+        k = int(np.where(among, gaps, -1).argmax())
         return (
-            f"The fitted means add up to {number(together, 2)} times the observed ones: {example}."
+            f"{design.names[k]} is fitted at {number(fitted[k])} for an observed {number(seen[k])}"
         )
-    return (
-        f"A fitted mean is far from its plots' own: {example}."
-        if gaps[worst] > np.log(_TWOFOLD)
-        else None
-    )
+
+    together = fitted.sum() / seen.sum()
+    if not FAITHFUL[0] <= together <= FAITHFUL[1]:
+        times = number(together, 2)
+        return f"The fitted means add up to {times} times the observed ones: {example(seen > 0)}."
+    far = (gaps > np.log(_TWOFOLD)) & ((seen < lower) | (seen > upper))
+    if far.any():
+        return f"A fitted mean is far from its plots' own: {example(far)}."
+    return None
 
 
 class Checked(Findings):

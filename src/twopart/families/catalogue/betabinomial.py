@@ -10,12 +10,13 @@ from twopart.compiled.kernel import helper, inline
 from twopart.compiled.lanes import Lanes, any_lane, spread, sqrt, where
 from twopart.compiled.rows import row_kernel
 from twopart.families.arrays import elementwise
+from twopart.families.body import DISPERSION_UNIT
 from twopart.families.catalogue.binomial import OutOfTrials
 from twopart.families.counts import first_reaching
 from twopart.families.gates import Hurdle, ZeroInflated, alone_and_with
 from twopart.families.incomplete import log_beta_tails, log_logit_density
 from twopart.families.intervals import interval_kernel
-from twopart.families.parts import dispersion, proportion_level
+from twopart.families.parts import DISPERSION_SD, Scale, dispersion, proportion_level
 from twopart.families.pieces import Array
 from twopart.families.special import (
     both_tails,
@@ -27,6 +28,7 @@ from twopart.families.special import (
     smaller,
     stirling,
 )
+from twopart.priors import LogNormal, ScalarPrior
 
 _MOST_SUMMED = 5000.0  # trials; with more, a tail is quicker as an integral than as a sum
 _MOST_NODES = 20_000
@@ -159,9 +161,13 @@ def _log_tails(
     return both_tails(value, lower < upper)
 
 
+def _precision_prior(scale: Scale) -> ScalarPrior:
+    return LogNormal(scale.centre, DISPERSION_SD * scale.unit / DISPERSION_UNIT)
+
+
 class BetaBinomialBody(OutOfTrials):
     name = "betabinomial"
-    parts = (proportion_level("mean proportion"), dispersion("precision"))
+    parts = (proportion_level("mean proportion"), dispersion("precision", _precision_prior))
     kernel = _row
     truncated_kernel = _truncated
     interval_kernel = interval_kernel(_log_tails, gives_zeros=True)

@@ -19,6 +19,8 @@ from twopart.families.parts import Scale, proportion_level
 from twopart.families.pieces import Array
 from twopart.families.special import log_any, logistic
 
+_NEARLY_BINOMIAL = 4.0  # a precision, over the trials: it adds a quarter to the variance
+
 
 @row_kernel()
 def _row(y: Lanes, trials: Lanes, predictor: Lanes, _: Lanes) -> tuple[Lanes, ...]:
@@ -70,11 +72,13 @@ class OutOfTrials(CountBody):
         variance = mean_and_variance(y / trials, weights)[1] / (share * (1 - share))
         by_chance = float(np.average(1 / trials, weights=weights))
         excess = max(variance - by_chance, by_chance / 10) / max(1 - by_chance, 1e-9)
-        centre, log_precision = float(link.apply(share)), math.log(max(1 / excess - 1, 1.0))
-        return {
-            "level": Scale(centre, unit, centre),
-            "dispersion": Scale(log_precision, DISPERSION_UNIT, log_precision),
-        }
+        # Terms may explain any of that excess. So the precision lies from this least value to one
+        # at which the law is nearly binomial, and its prior spans both.
+        least = math.log(max(1 / excess - 1, 1.0))
+        most = max(least, math.log(_NEARLY_BINOMIAL / by_chance))
+        centre, middle = float(link.apply(share)), (least + most) / 2
+        width = max(DISPERSION_UNIT, (most - least) / 5)
+        return {"level": Scale(centre, unit, centre), "dispersion": Scale(middle, width, middle)}
 
     @cached_property
     def level(self) -> Array:
