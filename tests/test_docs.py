@@ -50,6 +50,13 @@ def test_example(name, folder, monkeypatch):
     assert list(folder.glob("*.png"))
 
 
+def test_the_bundled_trials_are_the_simulated_ones(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "simulate_trials.py"), run_name="__main__")
+    for name in ("split_plot", "sites"):
+        assert pd.read_csv(f"{name}.csv").equals(pd.read_csv(tp.datasets.path(name)))
+
+
 def test_the_manuals_new_term_works_like_any_other(folder):
     """On a category's indicators, with a flat intercept, it is the model with group effects."""
     (code,) = re.findall(

@@ -72,6 +72,13 @@ def test_main_effects_and_interactions(factorial):
     assert "no clear interaction" in str(plain)
 
 
+@pytest.mark.parametrize("name", ["both", "two"])
+def test_an_interaction_is_found_whichever_level_comes_first(name):
+    data = tp.datasets.load("split_plot").astype({"herbicide": str}).replace({"both": name})
+    trial = analyse(data, outcome="weeds", treatment=["tillage", "herbicide"], whole_plot="tillage")
+    assert "clearly interact" in str(trial)
+
+
 def test_any_contrast(factorial):
     values, weights = factorial.overall.values, {("A", 1): 1, "A, 2": -0.5, "b, 1": -0.5}
     np.testing.assert_allclose(

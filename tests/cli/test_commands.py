@@ -22,7 +22,7 @@ def test_the_demo_says_that_it_is_simulated(run):
     assert (code, err) == (0, "") and "simulated" in out
     assert (
         out.index("with and without zeros")
-        < out.index("chance of a zero  ")
+        < out.index("median where positive")
         < out.index("Reduction")
     )
 
@@ -31,9 +31,8 @@ def test_json_is_the_results_alone_and_repeats(run):
     arguments = "trial", TRIAL, *COLUMNS, "--model", 2, "--control", 1, "--seed", 3, "--json"
     first = run(*arguments)
     assert first == run(*arguments) and str(TRIAL.parent) not in first[1]
-    fit = tp.trial_model(2, outcome="biomass", treatment="treatment", block="block").fit(
-        TRIAL, seed=3
-    )
+    columns = {"outcome": "biomass", "treatment": "treatment", "block": "block"}
+    fit = tp.trial_model(2, **columns, family="hurdle_gamma").fit(TRIAL, seed=3)
     estimates = [row["estimate"] for row in json.loads(first[1])["overall"]]
     assert estimates == pytest.approx(fit.marginal("treatment").table["estimate"].tolist())
 

@@ -1,4 +1,4 @@
-"""Small example tables: three simulated ones and one real experiment."""
+"""Small example tables: five simulated ones and one real experiment."""
 
 from pathlib import Path
 
@@ -11,6 +11,14 @@ _DESCRIPTIONS = {
     "trial": (
         "A simulated weed trial: 40 plots, with 10 treatments in 8 incomplete blocks within "
         "4 replicates. The outcome, biomass, is zero in 19 plots."
+    ),
+    "split_plot": (
+        "A simulated split plot: 3 kinds of tillage on whole plots and 4 herbicide programmes "
+        "within them, in 4 blocks. The outcome, weeds, is in grams."
+    ),
+    "sites": (
+        "A simulated series of trials: 5 cover crops in 4 blocks, on 3 farms in 2 years. The "
+        "outcome, weeds, is in grams."
     ),
     "watch_time": (
         "A simulated A/B test on videos, with the covariates genre, length and popular_channel. "

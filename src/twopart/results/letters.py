@@ -13,7 +13,7 @@ from twopart.errors import LimitError
 _SHARES = special.ndtr([-2.0, 0.0, 2.0])
 
 
-def clear_together(blocks: Iterable[np.ndarray], interval: float = 0.95) -> np.ndarray:
+def _clear_together(blocks: Iterable[np.ndarray], interval: float = 0.95) -> np.ndarray:
     """For comparisons, as blocks of (comparison, draw): whether each one's interval excludes 0.
 
     Every interval reaches equally many sds from its median: enough that, in that share of draws,
@@ -44,7 +44,7 @@ def letter_groups(values: np.ndarray, interval: float) -> list[str]:
     if rows > 1:
         scores = np.log(values) if (values > 0).all() else values  # ratios are nearer to normal
         pairs = (scores[first + 1 :] - scores[first] for first in range(rows - 1))
-        alike[np.triu_indices(rows, 1)] = ~clear_together(pairs, interval)
+        alike[np.triu_indices(rows, 1)] = ~_clear_together(pairs, interval)
         alike &= alike.T
     groups, shown = [], np.zeros_like(alike)
     while (missing := np.argwhere(alike & ~shown)).size:

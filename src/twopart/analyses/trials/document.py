@@ -36,6 +36,12 @@ def _table(trial: Findings, keys: pd.DataFrame, columns: Mapping[str, Any]) -> p
     return pd.concat([named.reset_index(drop=True), rest], axis=1)
 
 
+def _ranked_table(trial: Findings, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """A row for each treatment, the best first."""
+    order = np.argsort(trial.ranks["rank"].to_numpy(), kind="stable")
+    return _table(trial, trial.design.treatments, columns).iloc[order]
+
+
 def _data_section(document: Document, trial: Findings) -> None:
     document.heading("The data")
     if trial.fit.observed.censored.any():
@@ -53,24 +59,21 @@ def _data_section(document: Document, trial: Findings) -> None:
 
 
 def _treatment_section(document: Document, trial: Findings) -> None:
-    ranks, design, observed = trial.ranks, trial.design, trial.observed().to_numpy()
+    ranks, observed = trial.ranks, trial.observed().to_numpy()
     columns: dict[str, Any] = {
         "rank": ranks["rank"],
         "observed": list(map(number, observed)),
         f"overall {trial.quantity}": with_interval(ranks),
     }
-    results = {"overall": ranks.assign(observed=observed), "level": trial.level.table}
+    overall = ranks.assign(observed=observed)
+    if trial.models.measure.trials:
+        document.results["proportion"] = proportion = trial.estimate("proportion").table
+        columns["share of the total"] = with_interval(proportion, percent)
     if len(ranks) <= limits.LETTER_ROWS:
         columns["letters"] = trial.letters["letters"]
-        results["overall"] = results["overall"].assign(letters=trial.letters["letters"])
+        overall = overall.assign(letters=trial.letters["letters"])
     columns[f"P({trial.best})"] = list(map(probability, ranks["p_best"]))
-    zeros, rows = np.bincount(design.treatment, trial.y == 0), np.bincount(design.treatment)
-    if zeros.any():
-        columns["zeros"] = [
-            f"{own:,.0f} of {count:,}" for own, count in zip(zeros, rows, strict=True)
-        ]
-        columns["chance of a zero"] = with_interval(trial.p_zero.table, percent)
-    document.results |= results | {"p_zero": trial.p_zero.table.assign(observed=zeros / rows)}
+    document.results["overall"] = overall
 
     document.heading("Treatments")
     if len(ranks) <= _MOST_FIGURE_ROWS:
@@ -81,8 +84,23 @@ def _treatment_section(document: Document, trial: Findings) -> None:
     caption = f"{trial.wording.with_unit(trial.outcome)}, for each treatment {where}: "
     caption += "posterior median (95% interval)"
     caption += ". Treatments that share no letter clearly differ" if "letters" in columns else ""
-    order = np.argsort(ranks["rank"].to_numpy(), kind="stable")
-    document.table(caption, _table(trial, design.treatments, columns).iloc[order])
+    document.table(caption, _ranked_table(trial, columns))
+
+
+def _zero_section(document: Document, trial: Findings) -> None:
+    treatment, level = trial.design.treatment, trial.level.table
+    zeros, rows = np.bincount(treatment, trial.y == 0), np.bincount(treatment)
+    document.results |= {"level": level, "p_zero": trial.p_zero.table.assign(observed=zeros / rows)}
+    if not zeros.any():
+        return
+    columns = {
+        "zeros": [f"{own:,.0f} of {count:,}" for own, count in zip(zeros, rows, strict=True)],
+        "chance of a zero": with_interval(trial.p_zero.table, percent),
+    }
+    if trial.structure is not None:  # the paper reports both parts
+        median = trial.fit.family.parts["level"].meaning == "median"
+        columns[f"{'median' if median else 'mean'} where positive"] = with_interval(level)
+    document.table("Zeros: posterior median (95% interval)", _ranked_table(trial, columns))
 
 
 def _control_section(document: Document, trial: Findings) -> None:
@@ -159,6 +177,7 @@ def _split_section(
 
 def _results(document: Document, trial: Findings) -> None:
     _treatment_section(document, trial)
+    _zero_section(document, trial)
     _control_section(document, trial)
     _factorial_section(document, trial)
     own = trial.design.columns
@@ -180,8 +199,7 @@ def _other_answers(document: Document, trial: Findings) -> None:
     document.results["other_models"] = {name: each.table for name, each in answers.items()}
     family = trial.models.paper_family(trial.quantity)
     caption = f"The {trial.quantity} beside those of the paper's models, as {family}"
-    order = np.argsort(trial.ranks["rank"].to_numpy(), kind="stable")
-    document.table(caption, _table(trial, trial.design.treatments, columns).iloc[order])
+    document.table(caption, _ranked_table(trial, columns))
 
 
 def _model_choice(document: Document, trial: Checked, full: bool) -> None:

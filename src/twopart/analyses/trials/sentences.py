@@ -5,7 +5,6 @@ import numpy as np
 from twopart.analyses.presets import STRUCTURES
 from twopart.analyses.trials.findings import Findings
 from twopart.formulas.formulas import PartFormula
-from twopart.results.letters import clear_together
 from twopart.tables.text import probability, with_interval
 from twopart.version import __version__
 
@@ -79,14 +78,23 @@ def answer(trial: Findings) -> list[str]:
     return [_best(trial), *([] if control is None else [_against_control(trial, control)])]
 
 
+def _excludes_zero(values: np.ndarray) -> bool:
+    """Whether the origin is outside the ellipsoid that holds 95% of the draws, given as columns."""
+    centre = values.mean(axis=1, keepdims=True)
+    points = np.hstack([values, np.zeros_like(centre)]) - centre
+    precision = np.linalg.pinv(np.atleast_2d(np.cov(values)), hermitian=True)
+    distances = (points * (precision @ points)).sum(axis=0)
+    return bool(distances[-1] > np.quantile(distances[:-1], 0.95))
+
+
 def interaction_verdict(trial: Findings, first: str, second: str) -> str:
-    """It allows for looking at every ratio of ratios."""
+    """One test of all the ratios of ratios, which does not depend on the order of the levels."""
     ratios = trial.interaction(first, second).values
     ratios = ratios[(np.isfinite(ratios) & (ratios > 0)).all(axis=1)]
     a, b = trial.wording.of(first), trial.wording.of(second)
     if not len(ratios):
         return f"The interaction of {a} and {b} is undefined, since some of the figures can be 0."
-    if clear_together([np.log(ratios)]).any():
+    if _excludes_zero(np.log(ratios)):
         return (
             f"{a} and {b} clearly interact: the ratios among the levels of one depend on the "
             "other. Read the treatments' own figures before the main effects."
