@@ -192,7 +192,47 @@ def test_a_trial_without_blocks():
     assert "10 plots with no blocks" in str(trial)
 
 
+@pytest.mark.parametrize(
+    "dates", [["28/05/2024", "11/06/2024", "02/07/2024"], ["5/2/24", "5/12/24", "6/1/24"]]
+)
+def test_a_date_that_a_treatment_missed_counts_for_none(dates):
+    data = grid(block=range(4), t=list("ab"), date=dates)
+    respelt = "0" + dates[1] if dates[1][1] == "/" else dates[1].replace("/0", "/")
+    data = grown(data, np.where(data["date"] == dates[2], 200, 20))
+    data = data[(data["t"] == "b") | (data["date"] != dates[2])]
+    trial = analyse(data.assign(date=data["date"].mask(data.index == 7, respelt)), time="date")
+    early = data[data["date"] != dates[2]].groupby("t")["y"].mean().tolist()
+    assert trial.observed().tolist() == pytest.approx(early) and dates[2] in " ".join(trial.notes)
+    assert estimates(trial.overall) == pytest.approx(early, rel=0.15)
+    assert trial.by_time.keys["date"].tolist() == [dates[k] for k in (0, 0, 1, 1, 2)]
+
+
+def test_the_answer_says_when_the_first_is_not_the_smallest_figure():
+    data = grid(site=["clean", "weedy"], block=range(4), t=list("abc"))
+    data = data[data["t"] != np.where(data["site"] == "clean", "b", "c")]
+    mean = np.where(data["site"] == "clean", 30, 900) * np.where(data["t"] == "b", 0.1, 1)
+    trial = analyse(grown(data, mean), site="site")
+    assert "Allowing for where each was grown, the lowest mean of y is with t b" in str(trial)
+
+
+def test_unequal_totals_are_compared_as_shares():
+    data = grid(block=range(4), t=list("ab")).assign(n=[100, 20] * 4, y=[18, 7, 22, 9] * 2)
+    trial = analyse(data, trials="n")
+    assert "lowest share of y is with t a: 20%" in str(trial)
+    assert trial.observed_shares().tolist() == pytest.approx([0.2, 0.4])
+
+
+def test_a_lost_treatment_and_a_stray_label_are_named():
+    data = grown(grid(block=range(4), t=list("abc")), 20)
+    with pytest.warns(tp.TwopartWarning, match="label for 'd' fits no|rows dropped"):
+        trial = analyse(
+            data.assign(y=data["y"].mask(data["t"] == "c")), labels={"d": "D"}, blanks="drop"
+        )
+    assert "No complete row is left of c." in trial.notes
+
+
 BASE = grown(grid(site=["n", "s"], block=range(3), t=list("ab"), u=list("pq")), 20)
+BASE = BASE.assign(dose=2.0 * (BASE["t"] == "a"), soil=BASE["site"].mask(BASE["t"] == "a", "wet"))
 
 
 @pytest.mark.parametrize(
@@ -211,6 +251,9 @@ BASE = grown(grid(site=["n", "s"], block=range(3), t=list("ab"), u=list("pq")), 
             "confounded with the blocks",
         ),
         ("t == 'a'", {}, "only one value"),
+        (None, {"covariates": "dose"}, "dose is confounded"),
+        (None, {"covariates": "soil"}, "soil is confounded"),
+        (None, {"time": "soil"}, "soil is confounded"),
         (None, {"whole_plot": "u"}, "not a treatment"),
         (None, {"treatment": ["t", "u"], "control": "a"}, "any of 2 treatments"),
         (None, {"site": "t"}, "two roles"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -16,7 +17,7 @@ from twopart.analyses.trials.models import Measure, TrialModels
 from twopart.analyses.trials.reach import find_reach
 from twopart.analyses.trials.result import Trial, Trials
 from twopart.api import Fit, Model
-from twopart.errors import DataError, ModelError, checked_seed, warn
+from twopart.errors import DataError, ModelError, checked_seed, choices, warn
 from twopart.families import get_family
 from twopart.results.averages import as_list
 from twopart.tables import Source, label
@@ -47,6 +48,14 @@ class _Request:
 
     def read(self, measure: Measure) -> tuple[pd.DataFrame, list[str]]:
         return self.columns.read(self.source, measure.written, measure.options)
+
+    def check_labels(self, frames: list[pd.DataFrame], measures: list[Measure]) -> None:
+        known = {label(measure.name) for measure in measures}
+        for frame in frames:
+            levels = (frame[name].unique() for name in self.columns.labels)
+            known.update(map(label, chain(frame.columns, *levels)))
+        for name in (name for name in map(label, self.wording.labels) if name not in known):
+            warn(f"The label for {name!r} fits no column or level. {choices(name, sorted(known))}")
 
     def paper_models(self, models: TrialModels) -> dict[str, tuple[int, Model]]:
         """Those asked for: by `model`, by a family that has a gate, or by the paper's priors."""
@@ -108,6 +117,7 @@ def _analyse(request: _Request, measure: Measure, frame: pd.DataFrame, notes: li
         fit = models.fit_plain(request.plain_family(models), priors, request.seed)
         name, structure = f"Default ({fit.family.name})", None
     fit.remember_source(request.source)
+    of_fit = [note.replace(measure.modelled, measure.written) for note in fit.notes]
     if any(stratum.role == "site effect" for stratum in design.strata) and not request.own_blocks:
         notes = [*notes, _ACROSS_SITES]
     return Trial(
@@ -123,15 +133,16 @@ def _analyse(request: _Request, measure: Measure, frame: pd.DataFrame, notes: li
         priors_given=bool(request.priors) and (structure is not None or not paper),
         fits=fits,
         comparison=comparison,
-        notes=tuple(distinct(notes, reach.notes, models.notes, failures, fit.notes)),
+        notes=tuple(distinct(notes, reach.notes, models.notes, failures, of_fit)),
         wording=request.wording,
     )
 
 
-def _analyse_each(request: _Request, measures: list[Measure]) -> Trials:
+def _analyse_each(
+    request: _Request, measures: list[Measure], tables: list[tuple[pd.DataFrame, list[str]]]
+) -> Trials:
     """An outcome that cannot be analysed, such as a species that never came up, stops no other."""
     trials, failures = {}, {}
-    tables = [request.read(measure) for measure in measures]  # a bad cell is still an error
     for measure, (frame, notes) in zip(measures, tables, strict=True):
         try:
             trials[label(measure.name)] = _analyse(request, measure, frame, notes)
@@ -218,6 +229,8 @@ def analyse_trial(
     measures = [Measure(name, maximum, trials, trace) for name in names(outcome)]
     if not measures:
         raise ModelError("Name the outcome's column, or several.")
+    tables = [request.read(measure) for measure in measures]  # a bad cell in any is an error
+    request.check_labels([frame for frame, _ in tables], measures)
     if isinstance(outcome, list | tuple):
-        return _analyse_each(request, measures)
-    return _analyse(request, measures[0], *request.read(measures[0]))
+        return _analyse_each(request, measures, tables)
+    return _analyse(request, measures[0], *tables[0])

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from twopart.design import Specification, read_rows
-from twopart.errors import ModelError, choices, warn
+from twopart.errors import ModelError, choices, listed, warn
 from twopart.formulas import quote
-from twopart.tables import Source, complete_rows, label
+from twopart.results.estimate import row_name
+from twopart.tables import Source, combined_levels, complete_rows, label
 
 NONE = "none"  # the level of a factor that does not apply, such as the dose of an untreated control
 
@@ -16,6 +17,28 @@ NONE = "none"  # the level of a factor that does not apply, such as the dose of 
 def distinct(*groups: Any) -> list[str]:
     """The names in these lists, each once, in order."""
     return list(dict.fromkeys(name for group in groups for name in group if name is not None))
+
+
+def _in_order_of_time(values: pd.Series) -> pd.Series:
+    """Text such as 28/05/2024 as ordered levels, with one spelling for each date.
+
+    Where day and month could be either way round, the order is that of the shorter season.
+    """
+    texts = pd.Index(values.unique())
+    if values.dtype.kind != "O" or isinstance(values.dtype, pd.CategoricalDtype):
+        return values
+    parts = texts.astype(str).str.extract(r"^(\d\d?)[./-](\d\d?)[./-](\d\d|\d{4})$").astype(float)
+    year = parts[2].where(parts[2] > 99, parts[2] + 2000)
+    readings = [
+        pd.to_datetime({"year": year, "month": parts[month], "day": parts[day]}, errors="coerce")
+        for day, month in ((0, 1), (1, 0))
+    ]
+    if not (possible := [each for each in readings if each.notna().all()]):
+        return values
+    dates = min(possible, key=lambda each: each.max() - each.min())
+    spelling = pd.Series(texts).groupby(dates).first()
+    codes = spelling.index.get_indexer(dates)[texts.get_indexer(values)]
+    return pd.Series(pd.Categorical.from_codes(codes, spelling.to_numpy()), values.index)
 
 
 @dataclass(frozen=True)
@@ -71,9 +94,19 @@ class Columns:
             raise ModelError("The outcome, the treatment and the block must be different columns.")
         frame, notes = read_rows(reader, source, extra=self.labels)
         frame, filled = self._with_levels_that_do_not_apply(frame)
-        frame, dropped = complete_rows(frame)
-        frame, uncounted = reader.outcome.counted_rows(frame)
-        return frame, [*notes, *filled, *dropped, *uncounted]
+        kept, dropped = complete_rows(frame)
+        kept, uncounted = reader.outcome.counted_rows(kept)
+        if self.time:
+            kept = kept.assign(**{self.time: _in_order_of_time(kept[self.time])})
+        return kept, [*notes, *filled, *dropped, *uncounted, *self._lost(frame, kept)]
+
+    def _lost(self, frame: pd.DataFrame, kept: pd.DataFrame) -> list[str]:
+        """A note on any treatment whose rows were all dropped."""
+        before, after = (
+            combined_levels(f[self.factors].dropna(), self.factors)[1] for f in (frame, kept)
+        )
+        lost = [row_name(each) for each in before if each not in set(after)]
+        return [f"No complete row is left of {listed(lost, 6)}."] if lost else []
 
     def _with_levels_that_do_not_apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         """A control outside a factorial is often typed with no dose. Those rows are not gaps.

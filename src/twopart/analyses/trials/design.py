@@ -186,4 +186,6 @@ class TrialDesign:
             said += f" Each plot has {most}{subsamples.max()} subsamples{why}."
             if self._has_stray_subsamples:
                 said += " So few plots have more than one that the model takes each row alone."
+        if adjusted := [name for name in own.covariates if self.count([name]) > 1]:
+            said += f" The treatments' figures are adjusted for {', '.join(adjusted)}."
         return said

@@ -18,6 +18,7 @@ from twopart.display.fits import describe_fit, model_section, plotted
 from twopart.tables.text import number, percent, probability, with_interval
 
 _MOST_FIGURE_ROWS = 120
+_MOST_LETTERS = 30  # in one cell; longer groups are of use only to a program
 
 
 def draw(
@@ -55,7 +56,8 @@ def _data_section(document: Document, trial: Findings) -> None:
         shown = table.astype(object).where(table.notna(), "-")
         first, *rest = table.columns
         shown.columns = [first, *(name.replace("_positive", " (no zeros)") for name in rest)]
-        document.table(f"{trial.outcome} by {', '.join(by)}, with and without zeros", shown)
+        caption = f"{trial.outcome} by {', '.join(by)}, with and without zeros"
+        document.table(caption + ("; each row counts the same" * ("rows" in table)), shown)
 
 
 def _treatment_section(document: Document, trial: Findings) -> None:
@@ -67,10 +69,13 @@ def _treatment_section(document: Document, trial: Findings) -> None:
     }
     overall = ranks.assign(observed=observed)
     if trial.models.measure.trials:
-        document.results["proportion"] = proportion = trial.estimate("proportion").table
-        columns["share of the total"] = with_interval(proportion, percent)
+        shares = trial.estimate("proportion").table.assign(observed=trial.observed_shares())
+        document.results["proportion"] = shares
+        columns["observed share"] = list(map(percent, shares["observed"]))
+        columns["share"] = with_interval(shares, percent)
     if len(ranks) <= limits.LETTER_ROWS:
-        columns["letters"] = trial.letters["letters"]
+        if trial.letters["letters"].str.len().max() <= _MOST_LETTERS:
+            columns["letters"] = trial.letters["letters"]
         overall = overall.assign(letters=trial.letters["letters"])
     columns[f"P({trial.best})"] = list(map(probability, ranks["p_best"]))
     document.results["overall"] = overall
@@ -83,13 +88,17 @@ def _treatment_section(document: Document, trial: Findings) -> None:
     where += "" if trial.own_blocks or trial.reach.everywhere else " of the trials that it was in"
     caption = f"{trial.wording.with_unit(trial.outcome)}, for each treatment {where}: "
     caption += "posterior median (95% interval)"
+    totals = trial.fit.observed.trials
+    if totals is not None and np.ptp(totals) and not trial.own_blocks:
+        caption += ". Totals differ among rows, and each mean is for the same totals"
     caption += ". Treatments that share no letter clearly differ" if "letters" in columns else ""
     document.table(caption, _ranked_table(trial, columns))
 
 
 def _zero_section(document: Document, trial: Findings) -> None:
-    treatment, level = trial.design.treatment, trial.level.table
-    zeros, rows = np.bincount(treatment, trial.y == 0), np.bincount(treatment)
+    treatment, level, counted_rows = trial.design.treatment, trial.level.table, trial.weights > 0
+    zeros = np.bincount(treatment, counted_rows & (trial.y == 0))
+    rows = np.bincount(treatment[counted_rows])
     document.results |= {"level": level, "p_zero": trial.p_zero.table.assign(observed=zeros / rows)}
     if not zeros.any():
         return
@@ -128,7 +137,7 @@ def _factorial_section(document: Document, trial: Findings) -> None:
     document.heading("Main effects and interactions")
     outside = np.delete(sentences.treatment_names(trial), factorial.cells.ravel()).tolist()
     document.say(
-        f"Outside the factorial, and left out here: {sentences.joined(outside)}."
+        f"These need every combination of levels, so they leave out {sentences.joined(outside)}."
         if outside
         else None
     )

@@ -53,9 +53,9 @@ def _names(keys: pd.DataFrame, wording: Wording) -> list[str]:
 
 def _plot_means(trial: Findings) -> tuple[np.ndarray, np.ndarray]:
     """Each plot's mean over its subsamples and dates, and a row of the table that it has."""
-    plot, weights = trial.design.plot, trial.design.weights
-    means = np.bincount(plot, weights * trial.y) / np.bincount(plot, weights)
-    return means, np.unique(plot, return_index=True)[1]
+    plot, sizes = trial.design.plot, np.bincount(trial.design.plot, trial.weights)
+    sums, rows = np.bincount(plot, trial.weights * trial.y), np.unique(plot, return_index=True)[1]
+    return sums[sizes > 0] / sizes[sizes > 0], rows[sizes > 0]
 
 
 def _means(trial: Findings, ax: Any, wording: Wording) -> Any:

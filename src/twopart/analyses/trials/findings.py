@@ -253,17 +253,30 @@ class Findings:
         """Each row's outcome, with a stand-in if it is censored."""
         return self.fit.y * (self.models.measure.maximum or 1)
 
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Of each row in the overall figures: 0 on a date that those leave out."""
+        fair = self.reach.fair_dates[self.reach.area, self.design.date]
+        return self.design.weights * (fair | self.own_blocks)
+
     def observed(self, by: list[str] | None = None) -> pd.Series:
         """The plots' own mean or median, by treatment or by these columns."""
-        design = self.design
-        codes, keys = design.levels(by or design.columns.factors)
+        own = self.design.columns
+        codes, keys = self.design.levels(by or own.factors)
+        weights = self.design.weights if own.time in (by or ()) else self.weights
         if self.quantity == "median":
-            values = pd.Series(self.y).groupby(codes).median().to_numpy()
+            values = pd.Series(self.y).where(weights > 0).groupby(codes).median().to_numpy()
         else:
-            values = np.bincount(codes, design.weights * self.y) / np.bincount(
-                codes, design.weights
-            )
+            values = np.bincount(codes, weights * self.y) / np.bincount(codes, weights)
         return pd.Series(values, pd.MultiIndex.from_frame(keys), name="observed")
+
+    def observed_shares(self) -> np.ndarray:
+        """For counts out of totals: each treatment's sum of the one over its sum of the other."""
+        counts, totals = (
+            np.bincount(self.design.treatment, self.weights * each)
+            for each in (self.y, self.fit.observed.trials)
+        )
+        return counts / totals
 
     def data_summary(self, by: list[str]) -> pd.DataFrame:
         """The rows' own figures, with and without their zeros."""

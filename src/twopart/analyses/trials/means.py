@@ -26,9 +26,10 @@ class Means:
         dates = int(design.date.max()) + 1
         self._cell, cells = pd.factorize(reach.area * dates + design.date, sort=True)
         self._area, self._date = np.divmod(cells, dates)
-        # (cell, treatment): how much each cell counts for each treatment.
         self._sizes = np.bincount(self._cell, design.weights)[:, None]
-        self._counts = self._sizes * reach.grown[self._area]
+        self._fair_sizes = self._sizes * reach.fair_dates[self._area, self._date, None]
+        # (cell, treatment): how much each cell counts for each treatment.
+        self._counts = self._fair_sizes * reach.grown[self._area]
 
     def _averager(self, codes: np.ndarray) -> Averager:
         frame, weights = self._fit.data.assign(**{_CODE: codes}), self._design.weights
@@ -73,7 +74,9 @@ class Means:
     @cached_property
     def everywhere(self) -> np.ndarray:
         """In all areas, whether it was grown there or not: only for putting treatments in order."""
-        return self._average(self._across_sites, np.broadcast_to(self._sizes, self._counts.shape))
+        return self._average(
+            self._across_sites, np.broadcast_to(self._fair_sizes, self._counts.shape)
+        )
 
     def beside(self, control: int) -> np.ndarray:
         """The control, in the areas where each treatment was grown."""
@@ -82,7 +85,8 @@ class Means:
 
     def by_date(self) -> np.ndarray:
         on = (self._date == date for date in range(self._date.max() + 1))
-        return np.array([self._average(self._across_sites[own], self._counts[own]) for own in on])
+        counts = self._sizes * self._reach.measured[self._area, self._date]
+        return np.array([self._average(self._across_sites[own], counts[own]) for own in on])
 
     def by_area(self) -> np.ndarray:
         values = self._in_cells("noise")

@@ -164,7 +164,7 @@ class TrialModels:
         treatment = self.design.treatment
         seen = np.bincount(treatment, fit.y) / np.bincount(treatment)
         fitted = fit.marginal(self.design.columns.factors).table["estimate"]
-        return abs(math.log(fitted.sum() / seen.sum()))
+        return abs(np.log(fitted.sum() / seen.sum()))
 
     def fit_plain(self, family: str, priors: Any, seed: int) -> Fit:
         """Each treatment has its own level, and the strata add noise to it.

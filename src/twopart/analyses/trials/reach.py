@@ -1,13 +1,16 @@
 """Where each treatment was grown, and which can be compared side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from twopart.analyses.trials.columns import distinct
 from twopart.analyses.trials.design import TrialDesign
 from twopart.errors import DataError, listed
+from twopart.tables import label
 
 _MOST_LINKS_TRIED = 5
 
@@ -17,8 +20,19 @@ class Reach:
     """An *area* is a site; or without sites, the blocks that one set of treatments was grown in."""
 
     area: np.ndarray  # of each row
-    grown: np.ndarray  # (area, treatment)
+    measured: np.ndarray  # (area, date, treatment)
     notes: tuple[str, ...]
+
+    @cached_property
+    def grown(self) -> np.ndarray:
+        """(area, treatment)"""
+        return np.logical_or.reduce(self.measured, axis=1)
+
+    @cached_property
+    def fair_dates(self) -> np.ndarray:
+        """(area, date): those on which all its treatments were measured, if it has any such."""
+        complete = (self.measured == self.grown[:, None]).all(axis=2)
+        return np.where(complete.any(axis=1, keepdims=True), complete, self.measured.any(axis=2))
 
     @property
     def everywhere(self) -> bool:
@@ -75,7 +89,47 @@ def _link(design: TrialDesign, place: np.ndarray, control: int | None) -> int | 
     return None
 
 
+def _refuse_confounded(design: TrialDesign) -> None:
+    """A fixed term that differs only between treatments would take over their effects."""
+    own, treatment = design.columns, design.treatment
+    for name in distinct(own.covariates, [own.time]):
+        codes = design.codes([name])
+        if name != own.time and design.frame[name].dtype.kind in "iuf":
+            confounded = design.count([*own.factors, name]) == len(design.names)
+        else:
+            confounded = bool(_sets(treatment, codes)[0].any())
+        if confounded and codes.any():
+            raise DataError(
+                f"{name} is confounded with the treatments: some of them share none of its values "
+                "with the rest, so a difference could be due to either. Leave it out, or analyse "
+                "each set of treatments by itself."
+            )
+
+
+def _reach_notes(design: TrialDesign, reach: Reach, noun: str) -> list[str]:
+    notes, time = [], design.columns.time
+    if not reach.everywhere:
+        where = "sites" if noun == "site" else "blocks of the trials"
+        notes.append(
+            f"Each mean is over the {where} where that treatment was grown, and so is the "
+            "control's that it is compared with. Ranks and letters allow for those differing."
+        )
+    if (left_out := ~reach.fair_dates[reach.area, design.date]).any():
+        dates = listed([label(each) for each in design.frame[time][left_out].unique()], 6)
+        notes.append(
+            f"Where a treatment was not measured ({time} {dates}), that date is left out of the "
+            "overall means of all treatments, and of their observed means."
+        )
+    elif (reach.fair_dates[..., None] & reach.grown[:, None] & ~reach.measured).any():
+        notes.append(
+            f"On no {time} were all treatments measured, so the overall means rest on each "
+            "treatment's effect being alike on the dates that it lacks."
+        )
+    return notes
+
+
 def find_reach(design: TrialDesign, control: int | None) -> Reach:
+    _refuse_confounded(design)
     columns, block = design.columns, design.codes(design.block_columns)
     area = design.codes(columns.site)
     place, noun = (area, "site") if area.any() else (block, "block")
@@ -90,12 +144,7 @@ def find_reach(design: TrialDesign, control: int | None) -> Reach:
         # Sets of single blocks are an augmented design, whose purpose is to allow for the blocks.
         if noun == "block" and np.bincount(of_place)[np.delete(of_treatment, link)].min() > 1:
             area = np.unique(of_place, return_inverse=True)[1][block]
-    grown = np.zeros((area.max() + 1, len(design.names)), dtype=bool)
-    grown[area, design.treatment] = True
-    if not grown.all():
-        where = "sites" if noun == "site" else "blocks of the trials"
-        notes.append(
-            f"Each mean is over the {where} where that treatment was grown, and so is the "
-            "control's that it is compared with. Ranks and letters allow for those differing."
-        )
-    return Reach(area, grown, tuple(notes))
+    measured = np.zeros((area.max() + 1, design.date.max() + 1, len(design.names)), dtype=bool)
+    measured[area, design.date, design.treatment] = True
+    reach = Reach(area, measured, ())
+    return replace(reach, notes=(*notes, *_reach_notes(design, reach, noun)))

@@ -5,7 +5,7 @@ import numpy as np
 from twopart.analyses.presets import STRUCTURES
 from twopart.analyses.trials.findings import Findings
 from twopart.formulas.formulas import PartFormula
-from twopart.tables.text import probability, with_interval
+from twopart.tables.text import percent, probability, with_interval
 from twopart.version import __version__
 
 CLEAR = 0.975
@@ -43,9 +43,15 @@ def _best(trial: Findings) -> str:
             "come first, and the data cannot put them in order."
         )
     factor = "" if trial.design.treatments.shape[1] > 1 else f"{words.of(trial.treatment)} "
-    unit = f" {words.unit}" if words.unit else ""
-    said = f"The {trial.best} {trial.quantity} of {words.of(trial.outcome)} is with {factor}"
-    said += f"{', '.join(names[first])}: {with_interval(ranks)[first[0]]}{unit}."
+    what, figure = trial.quantity, f"{with_interval(ranks)[first[0]]} {words.unit or ''}".strip()
+    if trial.models.measure.trials and trial.quantity == "mean":  # totals may differ
+        what, figure = "share", with_interval(trial.estimate("proportion").table, percent)[first[0]]
+    said = f"{trial.best} {what} of {words.of(trial.outcome)} is with {factor}"
+    said += ", ".join(names[first])
+    if trial.own_blocks or trial.reach.everywhere:
+        said = f"The {said}: {figure}."
+    else:
+        said = f"Allowing for where each was grown, the {said}: {figure} where it was grown."
     if len(first) > 1:
         return said
     said += f" The probability that it is truly the {trial.best} is "
