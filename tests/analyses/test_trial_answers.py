@@ -215,3 +215,14 @@ def test_one_command_each(shared, run, tmp_path):
         path, report = shared / "data" / f"{name}.csv", tmp_path / f"{name}.html"
         code, printed, _ = run("trial", path, *words, "--seed", 1, "--report", report)
         assert code == 0 and expected in report.read_text() and "cannot be trusted" not in printed
+
+
+def test_fewer_draws_give_a_large_trial_the_same_chances(monkeypatch):
+    whole = tp.analyse_trial(HERBICIDE, **COLUMNS, seed=1).p_zero
+    monkeypatch.setattr("twopart.analyses.trials.findings._LARGE", 0)
+    trial = tp.analyse_trial(HERBICIDE, **COLUMNS, seed=1)
+    assert trial.p_zero.values.shape == (5, 400)
+    assert trial.p_zero.table["estimate"].tolist() == pytest.approx(
+        whole.table["estimate"].tolist(), abs=0.04
+    )
+    assert row(trial.level, t="Untreated")["estimate"] == pytest.approx(246, rel=0.2)

@@ -22,6 +22,8 @@ from twopart.results.quantities import resolve
 from twopart.tables import Source, label
 
 _IN_UNITS = ("mean", "median", "mean_positive", "median_positive")
+# Past this many rows × treatments, the chance of a zero is worked out from fewer draws.
+_LARGE, _FEW = 250_000, 400
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,9 @@ class Findings:
     def estimate(self, quantity: str, fit: Fit | None = None) -> Estimate:
         """Any quantity by treatment, from the reported fit or another of this trial."""
         fit = fit or self.fit
-        values = self._shown(self._means_of(quantity, fit))
-        return fit.estimate(self.design.treatments, values, self._title(quantity))
+        reported = fit is self.fit and quantity == self.quantity
+        means = self.means if reported else self._means_of(quantity, fit)
+        return fit.estimate(self.design.treatments, self._shown(means), self._title(quantity))
 
     def _estimate(
         self, keys: pd.DataFrame, values: np.ndarray, title: str = "", within: Sequence[str] = ()
@@ -156,7 +159,8 @@ class Findings:
 
     @cached_property
     def p_zero(self) -> Estimate:
-        return self.estimate("p_zero", self.presence)
+        large = len(self.y) * len(self.design.names) > _LARGE and self.presence is not self.fit
+        return self.estimate("p_zero", self.presence.thinned(_FEW) if large else self.presence)
 
     @cached_property
     def level(self) -> Estimate:
@@ -164,8 +168,9 @@ class Findings:
         if self.presence is self.fit:
             median = self.fit.family.parts["level"].meaning == "median"
             return self.estimate("median_positive" if median else "mean_positive")
-        mean = self.estimate("mean").values / (1 - self.p_zero.values)
-        values = np.minimum(mean, self.models.measure.maximum or np.inf)
+        mean, zero = self.estimate("mean").values, self.p_zero.values
+        positive = 1 - zero.take(range(mean.shape[1]), axis=1, mode="wrap")
+        values = np.minimum(mean / positive, self.models.measure.maximum or np.inf)
         return self._estimate(self.design.treatments, values, title=self._title("mean_positive"))
 
     # Against the control.

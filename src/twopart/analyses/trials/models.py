@@ -23,6 +23,7 @@ from twopart.tables import Source, row_label
 _SKEWED = 0.5  # an sd over the mean, above which a covariate that is never negative is logged
 _DISPERSION_SLOPE = Normal(0, 0.3)  # of log φ on the log mean; at about 0.5, zeros ignore the mean
 _DISPERSION_SD = HalfNormal(0.5, upper=1)  # among the treatments' log dispersions
+_FEWEST_PLOTS = 3  # of a treatment, to say anything of its own scatter
 _NEAR = 1.25  # fitted means over observed ones, all treatments together
 _TREATMENT_SD = 4.0  # of the logits: one treatment may have only zeros, and the next none
 
@@ -152,7 +153,8 @@ class TrialModels:
         # The power lets a Tweedie's scatter follow its level, unless zeros pin that power down.
         # Strata finer than blocks take up the scatter themselves.
         only_blocks = all(each.name in ("blocks", "replicates") for each in self.design.strata)
-        if not only_blocks or observed.censored.any() or observed.y.all():
+        too_few = len(observed) < _FEWEST_PLOTS * len(self.design.names)
+        if too_few or not only_blocks or observed.censored.any() or observed.y.all():
             return None
         if not np.bincount(self.design.treatment, observed.y).all():
             return by_treatment  # the tie of zeros to the level is all that places that treatment

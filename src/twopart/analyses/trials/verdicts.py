@@ -64,6 +64,8 @@ class Checked(Findings):
             if (self.y == 0).any():
                 of_zeros = self.presence.check().table.rename_axis(columns=None)
                 table = pd.concat([of_zeros[of_zeros["check"].isin(_OF_ZEROS)], table])
+        # The remedy that follows each finding is for those who write their own formulas.
+        table = table.assign(verdict=table["verdict"].str.split(r"(?<=\.) (?=[A-Z])").str[0])
         failure = _means_verdict(self)
         verdict = failure or "Agrees with the data."
         means = {"check": "means", "p_value": np.nan, "ok": not failure, "verdict": verdict}
