@@ -235,7 +235,7 @@ def test_a_reference_is_matched_exactly_before_loosely():
 
 
 def test_several_variables_are_set_at_once():
-    design = pd.DataFrame({"a": list("xxyy"), "b": [1, 2, 1, 2], "z": [0.0, 1, 2, 5]})
+    design = pd.DataFrame({"a": list("xxyyxy"), "b": [1, 2, 1, 2, 3, 3], "z": [0.0, 1, 2, 5, 7, 3]})
     model = tp.Model("y ~ a * b + z", family="gamma")
     fit = known(model, design, {"level": [0, 1, 0.5, 0.1, -1], "shape": 1})
     both = fit.marginal(["a", "b"], values={"b": [0, 3]})
