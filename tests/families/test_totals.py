@@ -73,9 +73,12 @@ def test_rows_with_very_different_totals(run, tmp_path):
     assert shares.rmse == pytest.approx(
         np.sqrt(np.mean((shares.predictions - data["y"] / totals) ** 2))
     )
-    data.assign(y=np.tile([5, 40], 20), g=totals).to_csv(tmp_path / "t.csv", index=False)
-    printed = run("fit", tmp_path / "t.csv", "y ~ C(g)", "--family", "binomial", "--trials", "n")[1]
-    assert "or 4.5% (" in printed  # 45 of every 1,010
+    pd.DataFrame({"y": [5, 40] * 20, "n": [10, 990] * 20, "g": totals}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    options = "--family", "binomial", "--trials", "n", "--seed", 1
+    printed = run("fit", tmp_path / "t.csv", "y ~ C(g)", *options)[1]
+    assert "or 4.5% (" in printed  # 45 of every 1,000
 
 
 def test_differences_between_treatments_are_not_taken_for_overdispersion():
