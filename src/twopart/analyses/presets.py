@@ -69,9 +69,9 @@ def _signs(k: int, family: Family) -> dict[str, dict[str, float]]:
     """
     if family.gate.gives_ones:
         return {"level[part(one)]" if k == 2 else "one[part(level)]": {"lower": 0}}
-    return {2: {"level[part(zero)]": {"upper": 0.0}}, 3: {"zero[part(level)]": {"upper": 0.0}}}.get(
-        k, {}
-    )
+    if k < 2:
+        return {}
+    return {"level[part(zero)]" if k == 2 else "zero[part(level)]": {"upper": 0.0}}
 
 
 def structured_model(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,18 +22,25 @@ from twopart.tables import ordered_levels
 from twopart.tables.text import table_text
 
 FALSE_ALARMS = 0.05  # the most often that a true model is flagged, over all its checks
+AGREES = "Agrees with the data."
 MOST_ROWS = 20_000
 _MOST_VARIABLES = 12
 _BINS = 5
 _RESIDUAL_VALUES = 300_000  # rows × draws
 _PRIOR_ROWS = 1000
 
-Test = tuple[str, float, str]  # a name, a p-value, and what to say if it fails
+
+class Test(NamedTuple):
+    check: str
+    p_value: float
+    finding: str  # what to say if it fails
+    remedy: str = ""
 
 
 @dataclass(frozen=True, repr=False)
 class CheckData:
     table: pd.DataFrame  # a row for each check: p_value, ok and a verdict
+    findings: list[str]  # the verdicts without their remedies
     statistics: pd.DataFrame  # of the data, beside their posterior and prior predictive intervals
     fit: FitData
     rows: pd.DataFrame  # those checked: all, or a sample of very many
@@ -94,7 +101,7 @@ def _worst(p_values: dict[str, float]) -> tuple[float, str]:
 
 
 def _untie(fit: FitData) -> str:
-    said = " The coupling between the parts may be wrong: give each its own terms."
+    said = "The coupling between the parts may be wrong: give each its own terms."
     return said if fit.layout.coupled else ""
 
 
@@ -109,47 +116,51 @@ def _spike_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) 
     if family.gives_zeros:
         side = "more" if found.zero.mean() > found.p_zero.mean() else "fewer"
         fix = "Try a hurdle." if gated else f"It lacks a gate: try {_with_a_gate(family)}."
-        said = f"The data have {side} zeros than the model gives. {fix}"
-        yield "share of zeros", event_test(found.zero, found.p_zero), said
+        said = f"The data have {side} zeros than the model gives."
+        yield Test("share of zeros", event_test(found.zero, found.p_zero), said, fix)
         cuts = np.quantile(found.level, np.arange(1, _BINS) / _BINS, axis=0)
         bins = {"the level": (found.level > cuts[:, None]).sum(axis=0), **groups}
         tests = {k: grouped_event_test(found.zero, found.p_zero, v) for k, v in bins.items()}
         p, name = _worst(tests)
         fix = "Add it to the gate's formula, or try another gate." if gated else fix
-        said = f"The model misses how zeros vary with {name}.{_untie(fit) or f' {fix}'}"
-        yield "zeros by group", p, said
+        said = f"The model misses how zeros vary with {name}."
+        yield Test("zeros by group", p, said, _untie(fit) or fix)
     if family.gate.gives_ones:
         tests = {k: grouped_event_test(found.one, found.p_one, v) for k, v in groups.items()}
         p, name = _worst({"all rows": event_test(found.one, found.p_one), **tests})
-        yield "share of ones", p, f"The model misses the share of ones, over {name}.{_untie(fit)}"
+        said = f"The model misses the share of ones, over {name}."
+        yield Test("share of ones", p, said, _untie(fit))
 
 
 def _body_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) -> Iterator[Test]:
     family, within, inside = fit.family, found.within, found.inside
-    said = f"The positive values do not have a {family.body.name} shape. Try another body."
-    yield "shape of positive values", smooth_test(within, inside, range(1, 5)), said
+    said = f"The positive values do not have a {family.body.name} shape."
+    p = smooth_test(within, inside, range(1, 5))
+    yield Test("shape of positive values", p, said, "Try another body.")
     if inside.any():
         rare = 0.01 if inside.sum(axis=0).mean() > 500 else 0.05
         high = within > 1 - rare
         side = "heavier" if high[inside].mean() > rare else "lighter"
         said = f"The data's upper tail is {side} than the model's, so its means are in doubt."
-        yield "upper tail", event_test(high, np.full(high.shape, rare), inside), said
+        yield Test("upper tail", event_test(high, np.full(high.shape, rare), inside), said)
     if groups:
         p, name = _worst(
             {k: smooth_test(within, inside, range(1, 2), v) for k, v in groups.items()}
         )
-        fix = _untie(fit) or " Add it, or a curve in it, to the formula."
+        fix = _untie(fit) or "Add it, or a curve in it, to the formula."
         if name in fit.design.categories and fit.design.formulas.parts["level"].has_main_effect(
             name
         ):
-            fix = " It is in the formula: let the dispersion vary with it, or try another body."
-        yield "level by group", p, f"The model misses how the level varies with {name}.{fix}"
+            fix = "It is in the formula: let the dispersion vary with it, or try another body."
+        yield Test("level by group", p, f"The model misses how the level varies with {name}.", fix)
         p, name = _worst(
             {k: smooth_test(within, inside, range(2, 3), v) for k, v in groups.items()}
         )
         wider = "betabinomial" if family.body.has_trials else "negbinomial"
         fix = "Give dispersion a formula." if family.dispersion_name else f"Try a {wider}."
-        yield "spread by group", p, f"The model misses how the spread varies with {name}. {fix}"
+        yield Test(
+            "spread by group", p, f"The model misses how the spread varies with {name}.", fix
+        )
 
 
 def _statistics(y: np.ndarray, ones: bool) -> dict[str, np.ndarray]:
@@ -196,7 +207,9 @@ def _prior_test(prior: dict[str, np.ndarray], seen: dict[str, np.ndarray]) -> Te
         for name, value in list(seen.items())[:-2]  # the last two are extremes
     }
     p, name = _worst(tails)
-    return "prior", p, f"The priors make the data's {name} very unlikely. Check their units."
+    return Test(
+        "prior", p, f"The priors make the data's {name} very unlikely.", "Check their units."
+    )
 
 
 def _statistics_table(*sources: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -240,13 +253,23 @@ def check(fit: FitData, by: Any = None, seed: int | None = None) -> CheckData:
     if problem.book.given:  # default priors are scaled from these very data
         tests.append(_prior_test(prior, _statistics(y[some, None], ones)))
 
-    table = pd.DataFrame(tests, columns=["check", "p_value", "verdict"])
-    table.insert(2, "ok", table["p_value"] >= FALSE_ALARMS / len(table))
-    table.loc[table["ok"], "verdict"] = "Agrees with the data."
+    table = pd.DataFrame(tests)
+    table["ok"] = table["p_value"] >= FALSE_ALARMS / len(table)
+    table.loc[table["ok"], ["finding", "remedy"]] = AGREES, ""
+    findings = table.pop("finding")
+    table["verdict"] = (findings + " " + table.pop("remedy")).str.rstrip()
     statistics = _statistics_table(
         _statistics(y[:, None], ones), _statistics(replicated, ones), prior
     )
     scores = special.ndtri(np.clip(found.uniform.mean(axis=1), 1e-9, 1 - 1e-9))
     return CheckData(
-        flagged(table, fit.warning), statistics, fit, rows, y, replicated, scores, groups
+        flagged(table, fit.warning),
+        findings.tolist(),
+        statistics,
+        fit,
+        rows,
+        y,
+        replicated,
+        scores,
+        groups,
     )

@@ -70,7 +70,7 @@ class Family:
 
     @property
     def _body_gives_zeros(self) -> bool:
-        return self.body.gives_zeros and not self.gate.truncates
+        return self.gate.keeps_zeros_of(self.body)
 
     def meaning(self, part: str) -> str:
         """What a part is, for labels. A gate is always the chance of a spike."""

@@ -57,6 +57,11 @@ class Gate:
         """The chance that the outcome is left to the body."""
         return self.settings[self.parts[0].name].complement if self.parts else 1.0
 
+    @classmethod
+    def keeps_zeros_of(cls, body: type[Body]) -> bool:
+        """Whether the body gives zeros of its own behind this gate."""
+        return body.gives_zeros and not cls.truncates
+
     @staticmethod
     def pieces(links: Links, mask: np.ndarray, zero: Array, one: Array) -> list[Piece]:
         """The chance that it gave a 0 where `zero`, a 1 where `one`, and elsewhere passed."""

@@ -20,7 +20,8 @@ _SETTLED = 1e-15
 
 
 @helper
-def _gamma_series(shape: Lanes, x: Lanes) -> Lanes:
+def gamma_series(shape: Lanes, x: Lanes) -> Lanes:
+    """The lower tail, over the density of log x."""
     term, series = spread(1.0), spread(1.0)
     for n in range(1, _MOST_TERMS, 2):
         odd = term * (x / (shape + n))
@@ -62,7 +63,7 @@ def gamma_tail_over_front(shape: Lanes, x: Lanes) -> tuple[Lanes, Mask]:
     low = x < shape + 3.0 + 2.0 * sqrt(shape)
     factor = spread(1.0)
     if any_lane(low):
-        factor = _gamma_series(shape, where(low, x, 0.0))
+        factor = gamma_series(shape, where(low, x, 0.0))
     if any_lane(where(low, 0.0, 1.0) > 0.0):
         factor = where(low, factor, _gamma_fraction(where(low, 1.0, shape), where(low, 9.0, x)))
     return factor, low

@@ -62,7 +62,7 @@ class Distribution:
         self._name, self._settings = name, settings
         self._gate, self._body = gate(settings), body(settings)
         self.shape = np.broadcast_shapes(*(setting.given.shape for setting in settings.values()))
-        self._own_zeros = body.gives_zeros and not gate.truncates
+        self._own_zeros = gate.keeps_zeros_of(body)
 
     def __repr__(self) -> str:
         shown = (

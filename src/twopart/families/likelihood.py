@@ -23,7 +23,7 @@ class Likelihood:
 
     @property
     def _body_gives_zeros(self) -> bool:
-        return self.body.gives_zeros and not self.gate.truncates
+        return self.gate.keeps_zeros_of(self.body)
 
     def _of_body(self, y: Array, mask: np.ndarray) -> list[Piece]:
         # Off the mask any value will do that the statistics can be worked out for.

@@ -47,7 +47,7 @@ class _Request:
     wording: Wording
 
     def read(self, measure: Measure) -> tuple[pd.DataFrame, list[str]]:
-        return self.columns.read(self.source, measure.written, measure.options)
+        return self.columns.read(self.source, measure.reader(self.columns.covariates))
 
     def check_labels(self, frames: list[pd.DataFrame], measures: list[Measure]) -> None:
         known = {label(measure.name) for measure in measures}
@@ -118,7 +118,7 @@ def _analyse(request: _Request, measure: Measure, frame: pd.DataFrame, notes: li
         name, structure = f"Default ({fit.family.name})", None
     fit.remember_source(request.source)
     of_fit = [note.replace(measure.modelled, measure.written) for note in fit.notes]
-    if any(stratum.role == "site effect" for stratum in design.strata) and not request.own_blocks:
+    if design.has_site_effects and not request.own_blocks:
         notes = [*notes, _ACROSS_SITES]
     return Trial(
         fit=fit,

@@ -7,7 +7,6 @@ import pandas as pd
 
 from twopart.design import Specification, read_rows
 from twopart.errors import ModelError, choices, listed, warn
-from twopart.formulas import quote
 from twopart.results.estimate import row_name
 from twopart.tables import Source, combined_levels, complete_rows, label
 
@@ -83,13 +82,8 @@ class Columns:
     def labels(self) -> list[str]:
         return distinct(self.factors, self.site, self.block, self.plot, [self.time])
 
-    def read(
-        self, source: Source, outcome: str, options: dict[str, Any]
-    ) -> tuple[pd.DataFrame, list[str]]:
-        """The complete rows for one outcome, and notes. `options` are those of its model."""
-        family = "binomial" if options.get("trials") else "tweedie"  # any that takes these options
-        terms = " + ".join(["1", *map(quote, self.covariates)])
-        reader = Specification(f"{outcome} ~ {terms}", family=family, **options)
+    def read(self, source: Source, reader: Specification) -> tuple[pd.DataFrame, list[str]]:
+        """The complete rows for the reader's outcome, and notes."""
         if set(reader.formulas.outcome_columns) & {*self.labels, *self.covariates}:
             raise ModelError("The outcome, the treatment and the block must be different columns.")
         frame, notes = read_rows(reader, source, extra=self.labels)
@@ -105,7 +99,8 @@ class Columns:
         before, after = (
             combined_levels(f[self.factors].dropna(), self.factors)[1] for f in (frame, kept)
         )
-        lost = [row_name(each) for each in before if each not in set(after)]
+        left = set(after)
+        lost = [row_name(each) for each in before if each not in left]
         return [f"No complete row is left of {listed(lost, 6)}."] if lost else []
 
     def _with_levels_that_do_not_apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

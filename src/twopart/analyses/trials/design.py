@@ -133,6 +133,10 @@ class TrialDesign:
                 kept.append(stratum)
         return kept
 
+    @property
+    def has_site_effects(self) -> bool:
+        return any(stratum.role == "site effect" for stratum in self.strata)
+
     def find_control(self, wanted: Any) -> int:
         """By all its levels, or by one that no other treatment has."""
         name = row_name(wanted)

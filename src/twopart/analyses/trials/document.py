@@ -39,8 +39,7 @@ def _table(trial: Findings, keys: pd.DataFrame, columns: Mapping[str, Any]) -> p
 
 def _ranked_table(trial: Findings, columns: Mapping[str, Any]) -> pd.DataFrame:
     """A row for each treatment, the best first."""
-    order = np.argsort(trial.ranks["rank"].to_numpy(), kind="stable")
-    return _table(trial, trial.design.treatments, columns).iloc[order]
+    return _table(trial, trial.design.treatments, columns).iloc[trial.best_first]
 
 
 def _data_section(document: Document, trial: Findings) -> None:
@@ -69,7 +68,7 @@ def _treatment_section(document: Document, trial: Findings) -> None:
     }
     overall = ranks.assign(observed=observed)
     if trial.models.measure.trials:
-        shares = trial.estimate("proportion").table.assign(observed=trial.observed_shares())
+        shares = trial.shares.table.assign(observed=trial.observed_shares())
         document.results["proportion"] = shares
         columns["observed share"] = list(map(percent, shares["observed"]))
         columns["share"] = with_interval(shares, percent)
@@ -152,7 +151,7 @@ def _factorial_section(document: Document, trial: Findings) -> None:
         document.figure(caption, lambda pair=pair: draw(trial, "interaction", factors=pair))  # type: ignore[misc]
     for factor in factorial.crossed:
         effect = trial.main_effect(factor)
-        observed = factorial.margin(trial.observed().to_numpy()[:, None], factor)[1][:, 0]
+        observed = trial.observed_margin(factor)
         table = effect.letters(best=trial.best).assign(observed=observed)
         document.results["main_effects"][factor] = table
         columns = {
@@ -168,8 +167,7 @@ def _split_section(
     document: Document, trial: Findings, estimate: Estimate, by: list[str], kind: str
 ) -> None:
     """The treatments at each site, or on each date."""
-    cells = pd.MultiIndex.from_frame(estimate.keys)
-    observed = trial.observed([*by, *trial.design.columns.factors]).reindex(cells).to_numpy()
+    observed = trial.observed_beside(estimate)
     document.results["by_site" if kind == "sites" else "by_time"] = estimate.table.assign(
         observed=observed
     )
@@ -246,7 +244,7 @@ def _check_section(document: Document, trial: Checked) -> None:
 
 
 def _heading(trial: Findings) -> str:
-    factors = " × ".join(map(trial.wording.of, trial.design.columns.factors))
+    factors = trial.wording.crossed(trial.design.columns.factors)
     zeros = counted(int((trial.y == 0).sum()), "zero")
     if trial.design.n_plots < len(trial.y):
         zeros += f" in {len(trial.y):,} rows"
@@ -293,7 +291,7 @@ def trial_document(trial: Checked, full: bool) -> Document:
 def joined_document(trials: Mapping[str, Checked], notes: tuple[str, ...], full: bool) -> Document:
     """Each outcome's document in turn. A report leads with all the answers."""
     first = next(iter(trials.values()))
-    factors = " × ".join(map(first.wording.of, first.design.columns.factors))
+    factors = first.wording.crossed(first.design.columns.factors)
     document = Document(first.wording.title or f"{counted(len(trials), 'outcome')} by {factors}")
     document.inputs, document.results = first.fit.inputs, {"outcomes": {}, "notes": notes}
     document.say(*notes, kind="warning")

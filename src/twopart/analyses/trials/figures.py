@@ -59,7 +59,7 @@ def _plot_means(trial: Findings) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _means(trial: Findings, ax: Any, wording: Wording) -> Any:
-    order = np.argsort(trial.ranks["rank"].to_numpy(), kind="stable")
+    order = trial.best_first
     table, names = trial.ranks.iloc[order], _names(trial.design.treatments.iloc[order], wording)
     ax, (means, rows) = axes(ax, 1.4 + 0.27 * len(order)), _plot_means(trial)
     points = means, np.argsort(order)[trial.design.treatment[rows]]
@@ -71,7 +71,7 @@ def _means(trial: Findings, ax: Any, wording: Wording) -> Any:
         at_edge = {"xycoords": ("axes fraction", "data"), "va": "center", "fontsize": "small"}
         ax.annotate(letters if len(letters) < 12 else "", (1.03, place), **at_edge)
     legend(ax, handles)
-    factors = " × ".join(map(wording.of, trial.design.columns.factors))
+    factors = wording.crossed(trial.design.columns.factors)
     return titled(ax, wording.with_unit(trial.outcome), factors, trial.fit.warning)
 
 
@@ -127,8 +127,7 @@ def _lines(
 def _time(trial: Findings, ax: Any, wording: Wording) -> Any:
     if (estimate := trial.by_time) is None:
         raise ModelError("Name the column of dates with time= when you analyse the trial.")
-    cells = trial.observed([str(trial.design.columns.time), *trial.design.columns.factors])
-    observed = cells.reindex(pd.MultiIndex.from_frame(estimate.keys)).to_numpy()
+    observed = trial.observed_beside(estimate)
     return _lines(trial, ax, wording, estimate.keys, estimate.table, observed)
 
 
@@ -138,7 +137,7 @@ def _interaction(trial: Findings, ax: Any, wording: Wording, factors: Any = None
         raise ModelError("An interaction plot needs two treatment factors that are crossed.")
     pair.sort(key=lambda name: -len(factorial.levels[factorial.factors.index(name)]))
     estimate = trial.margin(*pair)
-    observed = factorial.margin(trial.observed().to_numpy()[:, None], *pair)[1].ravel()
+    observed = trial.observed_margin(*pair)
     return _lines(trial, ax, wording, estimate.keys, estimate.table, observed)
 
 

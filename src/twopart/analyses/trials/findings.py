@@ -38,12 +38,18 @@ class Wording:
         if not isinstance(self.labels, Mapping):
             raise ModelError('labels maps columns or levels to words: {"dw": "Dry weight"}.')
 
+    @cached_property
+    def _words(self) -> dict[str, str]:
+        return {label(key): words for key, words in self.labels.items()}
+
     def of(self, name: Any) -> str:
         """A column, a level, or a tuple of levels."""
         if isinstance(name, tuple):
             return ", ".join(map(self.of, name))
-        known = {label(key): words for key, words in self.labels.items()}
-        return str(known.get(label(name), label(name)))
+        return str(self._words.get(label(name), label(name)))
+
+    def crossed(self, factors: list[str]) -> str:
+        return " × ".join(map(self.of, factors))
 
     def changed(self, title: str | None, unit: str | None, labels: Any) -> "Wording":
         given = Wording(title, unit, labels or {})
@@ -128,7 +134,7 @@ class Findings:
     @cached_property
     def overall(self) -> Estimate:
         """Each treatment on all the plots of the sites where it was grown."""
-        return self._estimate(self.design.treatments, self._shown(self.means))
+        return self.estimate(self.quantity)
 
     @cached_property
     def _comparable(self) -> Estimate:
@@ -140,6 +146,16 @@ class Findings:
     def ranks(self) -> pd.DataFrame:
         ranked = self._comparable.rank(self.best)
         return self.overall.table.assign(rank=ranked["rank"], p_best=ranked["p_best"])
+
+    @property
+    def best_first(self) -> np.ndarray:
+        """The treatments' positions, in order of rank."""
+        return np.argsort(self.ranks["rank"].to_numpy(), kind="stable")
+
+    @cached_property
+    def shares(self) -> Estimate:
+        """For counts out of totals: each treatment's mean proportion."""
+        return self.estimate("proportion")
 
     @cached_property
     def letters(self) -> pd.DataFrame:
@@ -274,6 +290,15 @@ class Findings:
         else:
             values = np.bincount(codes, weights * self.y) / np.bincount(codes, weights)
         return pd.Series(values, pd.MultiIndex.from_frame(keys), name="observed")
+
+    def observed_beside(self, estimate: Estimate) -> np.ndarray:
+        """For each row of an estimate by site or by date."""
+        keys = estimate.keys
+        return self.observed(list(keys)).reindex(pd.MultiIndex.from_frame(keys)).to_numpy()
+
+    def observed_margin(self, *factors: str) -> np.ndarray:
+        """For each row of `margin`."""
+        return self.factorial.margin(self.observed().to_numpy()[:, None], *factors)[1].ravel()
 
     def observed_shares(self) -> np.ndarray:
         """For counts out of totals: each treatment's sum of the one over its sum of the other."""

@@ -35,6 +35,11 @@ class Means:
         frame, weights = self._fit.data.assign(**{_CODE: codes}), self._design.weights
         return Averager(self._fit, self._quantity, frame, [_CODE], "conditional", weights)
 
+    def _as_grown(self, codes: np.ndarray) -> np.ndarray:
+        """By group, with each plot under the treatment that it had."""
+        averager = self._averager(codes)
+        return self._unit * averager.sums(self._fit.data, averager.codes, averager.shares)()
+
     def _in_cells(self, *held_roles: str) -> np.ndarray:
         held = [frozenset(s.columns) for s in self._design.strata if s.role in held_roles]
         return self._unit * self._averager(self._cell).at_each(self._design.treatments, held)
@@ -42,20 +47,17 @@ class Means:
     @cached_property
     def own_plots(self) -> np.ndarray:
         """Each treatment in the plots that it really had."""
-        averager = self._averager(self._design.treatment)
-        return self._unit * averager.sums(self._fit.data, averager.codes, averager.shares)()
+        return self._as_grown(self._design.treatment)
 
     @cached_property
     def _across_sites(self) -> np.ndarray:
         """By cell. How a treatment fared at one site is noise here, so it stays with the plot."""
         values = self._in_cells("noise", "site effect")
-        at_sites = any(stratum.role == "site effect" for stratum in self._design.strata)
-        if not (at_sites and self._quantity.follows_level):
+        if not (self._design.has_site_effects and self._quantity.follows_level):
             return values
         # That noise multiplies, so one sparse treatment's bad site would swell every mean. Scaling
         # each cell to its own fitted total undoes that, and leaves the ratios as they were.
-        averager = self._averager(self._cell)
-        fitted = self._unit * averager.sums(self._fit.data, averager.codes, averager.shares)()
+        fitted = self._as_grown(self._cell)
         shares = np.zeros(self._counts.shape)
         np.add.at(shares, (self._cell, self._design.treatment), self._design.weights)
         placed = np.einsum("ct,ctd->cd", shares / self._sizes, values)

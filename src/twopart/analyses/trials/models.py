@@ -1,6 +1,7 @@
 """The models of a trial: the default, the paper's four, and one for the chance of a zero."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
@@ -58,12 +59,16 @@ class Measure:
     def options(self) -> dict[str, Any]:
         return {"trials": self.trials, "trace": self.trace}
 
+    def reader(self, covariates: Sequence[str] = ()) -> Specification:
+        """A model that serves only to read the outcome and these columns."""
+        family = "binomial" if self.trials else "tweedie"  # any that takes the options
+        terms = " + ".join(["1", *map(quote, covariates)])
+        return Specification(f"{self.written} ~ {terms}", family=family, **self.options)
+
     def observe(self, frame: pd.DataFrame) -> Observations:
         """In the outcome's own units."""
-        family = "binomial" if self.trials else "tweedie"
-        plain = Specification(f"{self.written} ~ 1", family=family, **self.options)
         with quietly():
-            observed = learn_design(plain, Source.of_rows(frame)).observed
+            observed = learn_design(self.reader(), Source.of_rows(frame)).observed
         assert observed is not None
         if self.maximum and (over := observed.lower > self.maximum).any():
             at = int(over.argmax())

@@ -45,7 +45,7 @@ def _best(trial: Findings) -> str:
     factor = "" if trial.design.treatments.shape[1] > 1 else f"{words.of(trial.treatment)} "
     what, figure = trial.quantity, f"{with_interval(ranks)[first[0]]} {words.unit or ''}".strip()
     if trial.models.measure.trials and trial.quantity == "mean":  # totals may differ
-        what, figure = "share", with_interval(trial.estimate("proportion").table, percent)[first[0]]
+        what, figure = "share", with_interval(trial.shares.table, percent)[first[0]]
     said = f"{trial.best} {what} of {words.of(trial.outcome)} is with {factor}"
     said += ", ".join(names[first])
     if trial.own_blocks or trial.reach.everywhere:

@@ -9,6 +9,7 @@ from twopart.analyses.trials.findings import Findings
 from twopart.analyses.trials.means import Means
 from twopart.analyses.trials.sentences import choice
 from twopart.api import Check
+from twopart.checking.checks import AGREES
 from twopart.tables.text import number
 
 FAITHFUL = 0.7, 1.35  # the fitted means over the observed ones, all treatments together
@@ -48,6 +49,11 @@ def _means_verdict(trial: Findings) -> str | None:
     return None
 
 
+def _without_remedies(check: Check) -> pd.DataFrame:
+    """Those are for users who write their own formulas."""
+    return check.table.rename_axis(columns=None).assign(verdict=check.findings)
+
+
 class Checked(Findings):
     @cached_property
     def predictive_check(self) -> Check:
@@ -56,18 +62,16 @@ class Checked(Findings):
     @cached_property
     def checks(self) -> pd.DataFrame:
         """That of the means, and the predictive ones. Zeros are judged in their own model."""
-        table = self.predictive_check.table.rename_axis(columns=None)
+        table = _without_remedies(self.predictive_check)
         if not self.priors_given:  # a trial's own are defaults, though its model was handed them
             table = table[table["check"] != "prior"]
         if self.presence is not self.fit:
             table = table[~table["check"].isin(_OF_ZEROS)]
             if (self.y == 0).any():
-                of_zeros = self.presence.check().table.rename_axis(columns=None)
+                of_zeros = _without_remedies(self.presence.check())
                 table = pd.concat([of_zeros[of_zeros["check"].isin(_OF_ZEROS)], table])
-        # The remedy that follows each finding is for those who write their own formulas.
-        table = table.assign(verdict=table["verdict"].str.split(r"(?<=\.) (?=[A-Z])").str[0])
         failure = _means_verdict(self)
-        verdict = failure or "Agrees with the data."
+        verdict = failure or AGREES
         means = {"check": "means", "p_value": np.nan, "ok": not failure, "verdict": verdict}
         return pd.concat([pd.DataFrame([means]), table], ignore_index=True)
 

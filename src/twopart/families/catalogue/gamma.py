@@ -11,13 +11,12 @@ from twopart.compiled.rows import row_kernel
 from twopart.families.arrays import elementwise
 from twopart.families.body import Body, Moments
 from twopart.families.gates import Hurdle, alone_and_with
-from twopart.families.incomplete import log_gamma_tails
+from twopart.families.incomplete import gamma_series, log_gamma_tails
 from twopart.families.intervals import interval_kernel
 from twopart.families.inversion import (
     LEAST_SHAPE,
     MOST_SHAPE,
     MOST_STEPS,
-    MOST_TERMS,
     halley_step,
     solved,
 )
@@ -60,13 +59,7 @@ def _quantile(lower: Lanes, upper: Lanes, shape: Lanes, _: Lanes) -> Lanes:
     root = spread(math.nan)
     for _step in range(MOST_STEPS):
         x = exp(point)
-        term, series = spread(1.0), spread(1.0)
-        for n in range(1, MOST_TERMS, 2):
-            odd = term * (x / (shape + n))
-            term = odd * (x / (shape + (n + 1)))
-            series += odd + term
-            if not any_lane(term > 1e-16 * series):
-                break
+        series = shape * gamma_series(shape, x)
         miss = shape * point - x - log_factorial + log(series) - log_lower
         step, close = halley_step(miss, shape / series, shape - x)
         point = larger(point - step, floor)
