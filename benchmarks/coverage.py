@@ -1,90 +1,135 @@
-"""How often an experiment's 95% interval covers the truth: `python -m benchmarks.coverage`."""
+"""An experiment's coverage and error: `python -m benchmarks.coverage [word …]`.
 
+The word `power` sets the power that is promised beside that which is delivered.
+"""
+
+import os
 import sys
+import zlib
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 import twopart as tp
+from benchmarks.experiments import SCENARIOS, Scenario, shop, tidy, visitors
 from twopart.checking.jobs import Failure, run_many
 
-SHAPES = ("lognormal", "wider under treatment", "gamma", "price points", "small buyers join")
-# Name: the shape of the positive amounts, and what differs from 4,000 independent rows.
-SCENARIOS = {shape: (shape, {}) for shape in SHAPES} | {
-    "200 rows": ("lognormal", {"rows": 200}),
-    "200 rows, gamma": ("gamma", {"rows": 200}),
-    "2% non-zero": ("lognormal", {"odds": -4.3}),
-    "40 clusters": ("lognormal", {"clusters": 40}),
-    "12 clusters": ("lognormal", {"clusters": 12, "rows": 1200}),
-    "no effect": ("lognormal", {"effect": 0.0}),
+RUNS = int(os.environ.get("RUNS", 2000))
+
+
+def lin_mean(y: np.ndarray, x: np.ndarray, own: np.ndarray) -> float:
+    """One arm's regression, averaged over all rows."""
+    x = np.column_stack([np.ones(len(y)), x - x.mean(axis=0)])
+    return np.linalg.lstsq(x[own], y[own])[0][0]
+
+
+def peers(data: pd.DataFrame, options: dict) -> tuple[float, float]:
+    """The difference in means and Lin's regression. A gap takes the mean, and an indicator."""
+    if "unit" in options:
+        sums = {"y": "sum", "visits": "sum", "arm": "first", "before": "first"}
+        data = data.groupby(options["unit"]).agg(sums)
+    x = data[options.get("covariates", [])]
+    x = pd.get_dummies(x, drop_first=True).astype(float) if x.shape[1] else x
+    x = np.column_stack([x.fillna(x.mean()), x.loc[:, x.isna().any()].isna()]).astype(float)
+    y, arms = data["y"].to_numpy(), [data["arm"].to_numpy() == arm for arm in (0, 1)]
+    per = data[options["per"]].to_numpy(float) if "per" in options else np.ones(len(y))
+    return tuple(
+        np.diff([lin_mean(y, columns, own) / lin_mean(per, columns, own) for own in arms])[0]
+        for columns in (x[:, :0], x)
+    )
+
+
+def _analysed(scenario: Scenario, seed: list[int]) -> tuple[pd.DataFrame, object]:
+    data = scenario.data(seed)
+    return data, tp.experiment(data, outcome="y", treatment="arm", **scenario.options, seed=seed[1])
+
+
+def _run(name: str, seed: list[int]) -> np.ndarray:
+    """For each effect: our estimate and interval, the peers' estimates, and the plain interval."""
+    options = SCENARIOS[name].options
+    data, result = _analysed(SCENARIOS[name], seed)
+    if "by" in options:
+        ours, plain = result.segments.table, np.full((len(result.segments), 2), np.nan)
+        theirs = [peers(own, {}) for _, own in data.groupby(options["by"])]
+    else:
+        ours, plain = result.ate.table, result.difference_in_means[["lower", "upper"]]
+        theirs = [peers(data, options)]
+    return np.hstack([ours[["estimate", "lower", "upper"]], theirs, plain])
+
+
+def _seeds(name: str, runs: int) -> list[list[int]]:
+    return [[zlib.crc32(name.encode()), run] for run in range(runs)]
+
+
+def _all(function: object, first: object, name: str, runs: int) -> np.ndarray:
+    done = run_many(function, [(first, seed) for seed in _seeds(name, runs)], name, 2)
+    if failed := [each for each in done if isinstance(each, Failure)]:
+        raise RuntimeError(f"{len(failed)} runs failed: {failed[0].message}")
+    return np.array(done)
+
+
+def coverage(names: list[str]) -> None:
+    print("| Scenario | Covered | By the difference in means | RMSE against it | Against Lin's |")
+    print("|---|--:|--:|--:|--:|")
+    for name in names:
+        errors = _all(_run, name, name, RUNS) - SCENARIOS[name].truths()[:, None]
+        estimate, lower, upper, plain, lin, plain_lower, plain_upper = errors.T
+        ours, *theirs = (np.sqrt(np.mean(each**2)) for each in (estimate, plain, lin))
+        by_plain = (
+            "" if np.isnan(plain_lower).any() else f"{np.mean(plain_lower * plain_upper <= 0):.1%}"
+        )
+        cells = [
+            f"{np.mean(lower * upper <= 0):.1%}",
+            by_plain,
+            *(f"{ours / each:.3f}" for each in theirs),
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+# Name: the maker of a pilot and of the experiments, their columns, the lift, and the share treated.
+_PLANS = {
+    "revenue": (shop, {}, 0.2, 0.5),
+    "revenue, with its earlier value": (shop, {"covariates": ["before"]}, 0.2, 0.5),
+    "that, with a large lift": (shop, {"covariates": ["before"]}, 1.0, 0.5),
+    "that, with 10% treated": (shop, {"covariates": ["before"]}, 0.5, 0.1),
+    "2% non-zero": (partial(tidy, odds=-4.3), {"covariates": ["x", "z"]}, 1.5, 0.5),
+    "clusters of 100": (partial(tidy, cluster_size=100), {"cluster": "cluster"}, 0.6, 0.5),
+    "a ratio metric": (visitors, {"per": "visits", "covariates": ["before"]}, 0.15, 0.5),
 }
 
 
-def outcomes(
-    shape: str,
-    seed: int,
-    rows: int = 4000,
-    odds: float = -0.8,
-    effect: float = 1.0,
-    clusters: int = 0,
-) -> pd.DataFrame:
-    """Simulated rows with their outcomes under both arms, and a random assignment."""
-    rng = np.random.default_rng(seed)
-    x, z = rng.standard_normal(rows), rng.integers(2, size=rows)
-    unit = np.arange(rows) % (clusters or rows)
-    shared = rng.normal(0, 0.4 * bool(clusters), clusters or rows)[unit]
-    chance, noise, gamma = (
-        rng.random(rows),
-        rng.standard_normal(rows),
-        rng.gamma(0.7, 1 / 0.7, rows),
-    )
-    frame = pd.DataFrame({"x": x, "z": z, "unit": unit})
-    for arm in (0, 1):
-        level = 3 + 0.5 * x + 0.3 * z + shared + 0.1 * effect * arm
-        share = expit(odds + 0.6 * x + shared + 0.15 * effect * arm)
-        amount = np.exp(level + noise * (0.8 + 0.3 * arm * (shape == "wider under treatment")))
-        if shape == "gamma":
-            amount = np.exp(level) * gamma
-        elif shape == "price points":
-            amount = np.array([0.99, 9.99, 49.99, 99.99])[np.digitize(amount, [10, 35, 90])]
-        joining = (shape == "small buyers join") * arm * (chance > 0.85) * np.exp(0.3 * noise)
-        frame[f"y{arm}"] = np.where(chance < share, amount, joining)
-    frame["arm"] = rng.permutation(np.arange(clusters or rows) % 2)[unit]
-    return frame.assign(y=np.where(frame["arm"], frame["y1"], frame["y0"]))
+def _planned_data(name: str, rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    make, options, lift, treated = _PLANS[name]
+    data = make(rng, rows).rename(columns={"visits0": "visits"})
+    unit = data["cluster"].to_numpy() if "cluster" in options else np.arange(rows)
+    arm = 1 * rng.permutation(np.arange(unit.max() + 1) < treated * (unit.max() + 1))[unit]
+    return data.assign(arm=arm, y=data["y0"] * (1 + lift * arm))
 
 
-def _intervals(shape: str, options: dict, seed: int) -> np.ndarray:
-    cluster = "unit" if "clusters" in options else None
-    columns = {"outcome": "y", "treatment": "arm", "covariates": ["x", "z"], "cluster": cluster}
-    result = tp.experiment(outcomes(shape, seed, **options), **columns, seed=seed)
-    # The model's own effect costs more than all the rest, and 200 draws do for its interval's hits.
-    own = result.fit.thinned(200).effect("arm").table
-    return np.array(
-        [
-            table[["lower", "upper"]].iloc[0]
-            for table in (result.ate.table, own, result.difference_in_means)
-        ]
-    )
+def _decisive(plan: tuple[str, int], seed: list[int]) -> bool:
+    data = _planned_data(plan[0], np.random.default_rng(seed), plan[1])
+    result = tp.experiment(data, outcome="y", treatment="arm", **_PLANS[plan[0]][1], seed=seed[1])
+    return result.ate.table["lower"].iloc[0] > 0
 
 
-def study(experiments: int, words: list[str]) -> None:
-    print("| Scenario | Headline | Model's own | Difference in means | Width against it | Failed |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name, (shape, options) in SCENARIOS.items():
-        if words and not any(word in name for word in words):
-            continue
-        many = {"rows": 4_000_000} | ({"clusters": 4_000_000} if "clusters" in options else {})
-        truth = outcomes(shape, 0, **options | many).eval("y1 - y0").mean()
-        jobs = [(shape, options, seed) for seed in range(1, experiments + 1)]
-        done = np.array(
-            [r for r in run_many(_intervals, jobs, name, 2) if not isinstance(r, Failure)]
+def power() -> None:
+    print("| Plan | Lift | Rows | Promised | Delivered |\n|---|--:|--:|--:|--:|")
+    for name, (_, options, lift, treated) in _PLANS.items():
+        pilot = _planned_data(name, np.random.default_rng(1), 200_000)
+        asked = {"lift": lift, "allocation": [1 - treated, treated], "solve": "size", "seed": 1}
+        plan = tp.power(pilot, outcome="y0", **options, **asked).iloc[0]
+        delivered = _all(_decisive, (name, int(plan["rows"])), name, RUNS // 2).mean()
+        print(
+            f"| {name} | {lift:.0%} | {plan['rows']:,.0f} | {plan['power']:.1%} | {delivered:.1%} |",
+            flush=True,
         )
-        covered = ((done[..., 0] <= truth) & (truth <= done[..., 1])).mean(axis=0)
-        widths = np.diff(done).mean(axis=0)[:, 0]
-        cells = [*(f"{share:.1%}" for share in covered), f"{widths[0] / widths[2]:.2f}"]
-        print(f"| {name} | {' | '.join(cells)} | {experiments - len(done)} |", flush=True)
 
 
 if __name__ == "__main__":
-    study(300, sys.argv[1:])
+    words, have_files = sys.argv[1:], "TWOPART_SHARED" in os.environ
+    chosen = [name for name in SCENARIOS if not words or any(word in name for word in words)]
+    if chosen := [name for name in chosen if have_files or not SCENARIOS[name].real]:
+        coverage(chosen)
+    if not words or "power" in words:
+        power()

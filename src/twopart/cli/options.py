@@ -74,6 +74,23 @@ def pairs(given: list[str] | None, example: str) -> dict[str, str]:
     return {match[1].strip(): match[2] for match in found if match}
 
 
+def parse_allocation(given: list[str] | None, by_stratum: bool = False) -> Any:
+    """The word equal, shares in order, ARM=SHARE, or STRATUM:ARM=SHARE beside STRATUM=equal."""
+    if not given or not any("=" in each for each in given):
+        if given and len(given) == 1:
+            return float(given[0]) if re.fullmatch(r"0?\.\d+", given[0]) else given[0]
+        return given or None
+    shares = pairs(given, "A=0.9 B=0.1")
+    if not by_stratum or not all(":" in key or each == "equal" for key, each in shares.items()):
+        return shares
+    nested: dict[str, Any] = {}
+    for key, share in shares.items():
+        if share != "equal":
+            stratum, _, arm = key.rpartition(":")
+            nested.setdefault(stratum, {})[arm] = share
+    return nested | {key: share for key, share in shares.items() if share == "equal"}
+
+
 def number_or_name(given: str | None) -> int | str | None:
     return int(given) if given and given.isdecimal() else given
 

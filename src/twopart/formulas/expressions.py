@@ -51,7 +51,7 @@ def quote(name: Any) -> str:
     return name if plain and not keyword.iskeyword(name) else f"`{name}`"
 
 
-def _called(call: ast.Call) -> str:
+def called(call: ast.Call) -> str:
     name = ast.unparse(call.func)
     return SYNONYMS.get(name, name)
 
@@ -72,7 +72,7 @@ class Expression:
         for node in ast.walk(self.tree):
             if not isinstance(node, ast.Call):
                 continue
-            if _called(node) not in CATEGORIES or not all(
+            if called(node) not in CATEGORIES or not all(
                 isinstance(each, ast.Name | ast.Call) for each in node.args
             ):
                 return None
@@ -81,9 +81,9 @@ class Expression:
     def jumps_in(self, variable: str) -> bool:
         """Whether it can change by a leap when the variable moves a little."""
         for node in ast.walk(self.tree):
-            stepped = isinstance(node, ast.Call) and _called(node) in STEPPED
+            stepped = isinstance(node, ast.Call) and called(node) in STEPPED
             if stepped or isinstance(getattr(node, "op", node), _STEPPED_OPERATORS):
-                inputs = node.args[0] if stepped and _called(node) == "where" else node  # type: ignore
+                inputs = node.args[0] if stepped and called(node) == "where" else node  # type: ignore
                 if any(getattr(each, "id", None) == variable for each in ast.walk(inputs)):
                     return True
         return False
@@ -160,7 +160,7 @@ def _is_text(node: ast.AST) -> bool:
 
 
 def _argument_roles(call: ast.Call, role: str | None, text: str) -> list[tuple[ast.AST, Any]]:
-    name = _called(call)
+    name = called(call)
     if name in ("part", "offset"):
         raise FormulaError(f"{name}() cannot stand inside {text}. Make it a term.")
     if name not in FUNCTIONS:
@@ -233,7 +233,7 @@ def _evaluate(node: ast.AST, columns: Mapping[str, pd.Series], state: dict[str, 
         case ast.Compare(left, [op], [right]):
             return np.asarray(_OPERATORS[type(op)](value(left), value(right)))
     assert isinstance(node, ast.Call)
-    name = _called(node)
+    name = called(node)
     of = number if name in MATHS else value
     arguments = [of(each) for each in node.args]
     named = {str(each.arg): of(each.value) for each in node.keywords}

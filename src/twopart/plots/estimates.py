@@ -62,7 +62,10 @@ def intervals(
     against = f", against {label(first.keys['versus'].iloc[0])}" if keys is not first.keys else ""
     warning = next((each.warning for each in named.values() if each.warning), None)
     return titled(
-        ax, f"{first.title}{against} (median, 95% interval)", ", ".join(map(str, keys)), warning
+        ax,
+        f"{first.title}{against} (median, {100 * first.interval:g}% interval)",
+        ", ".join(map(str, keys)),
+        warning,
     )
 
 

@@ -47,6 +47,7 @@ def summarise(values: np.ndarray, interval: float = 0.95) -> np.ndarray:
     undefined = np.isnan(ordered[:, -1])
     with np.errstate(all="ignore"):
         points = np.where(below == above, below, below + (above - below) * (places % 1))
+        points = np.where(below == -np.inf, below, points)
         mean = ordered.mean(axis=1)
         ordered -= mean[:, None]
         sd = np.sqrt(np.einsum("ij,ij->i", ordered, ordered) / max(values.shape[1] - 1, 1))
@@ -118,6 +119,8 @@ class EstimateData:
     are caveats, and `inputs` are the files that it must not be written over.
     """
 
+    interval = 0.95  # of its table
+
     def __init__(
         self,
         keys: pd.DataFrame,
@@ -178,7 +181,7 @@ class EstimateData:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return self.summary()
+        return self.summary(self.interval)
 
     def prob(self, above: float | None = None, below: float | None = None) -> np.ndarray:
         """For each row, the probability of being strictly above, below, or between."""
@@ -299,6 +302,7 @@ class EstimateData:
             keys[[]], rows, self._shape, title, self.warning, (), self.notes, self._inputs
         )
         result.keys, result._within = keys, self._within  # these have been renamed already
+        result.interval = self.interval
         return result
 
     def to_csv(self, path: Any) -> None:
@@ -310,13 +314,16 @@ class EstimateData:
 
     def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
         count = len(self) if len(self) <= 100 else 10
-        table = self.table if count == len(self) else self.keys[:count].assign(
-            **dict(zip(COLUMNS, summarise(self._rows(slice(0, count))).T, strict=True))
-        )  # fmt: skip
+        if count == len(self):
+            table = self.table
+        else:
+            firsts = summarise(self._rows(slice(0, count)), self.interval)
+            table = self.keys[:count].assign(**dict(zip(COLUMNS, firsts.T, strict=True)))
         notes = [f"… and {len(self) - count:,} more rows in .table"] if count < len(self) else []
         if table["estimate"].isna().any() and not self.notes:
             notes.append("A ratio is undefined where its reference can be 0.")
-        heading = f"{self.title[:1].upper()}{self.title[1:]}: posterior median and 95% interval"
+        title = self.title[:1].upper() + self.title[1:]
+        heading = f"{title}: posterior median and {100 * self.interval:g}% interval"
         return heading, table, [*notes, *self.notes, *filter(None, [self.warning])]
 
     def __repr__(self) -> str:

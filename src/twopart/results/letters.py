@@ -13,17 +13,29 @@ from twopart.errors import LimitError
 _SHARES = special.ndtr([-2.0, 0.0, 2.0])
 
 
+def sides(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of (row, draw): the median, and an sd for each side of it, since draws may be skewed."""
+    low, middle, high = np.quantile(draws, _SHARES, axis=1, keepdims=True)
+    return middle, np.maximum((middle - low) / 2, 1e-300), np.maximum((high - middle) / 2, 1e-300)
+
+
+def clear_among(draws: np.ndarray, looks: int, interval: float) -> np.ndarray:
+    """For (comparison, draw): whether each excludes 0, by Šidák's allowance for that many looks."""
+    middle, below, above = sides(draws)
+    needed = special.ndtri((1 + interval ** (1 / max(looks, 1))) / 2)
+    return ((middle > needed * below) | (-middle > needed * above)).ravel()
+
+
 def _clear_together(blocks: Iterable[np.ndarray], interval: float = 0.95) -> np.ndarray:
     """For comparisons, as blocks of (comparison, draw): whether each one's interval excludes 0.
 
     Every interval reaches equally many sds from its median: enough that, in that share of draws,
-    all the comparisons are inside theirs. Each side has its own sd, since draws may be skewed.
+    all the comparisons are inside theirs.
     """
     furthest: np.ndarray | float = 0.0
     zero_at = []
     for block in blocks:
-        low, middle, high = np.quantile(block, _SHARES, axis=1, keepdims=True)
-        below, above = (np.maximum(gap / 2, 1e-300) for gap in (middle - low, high - middle))
+        middle, below, above = sides(block)
         distances = np.maximum((block - middle) / above, (middle - block) / below)
         furthest = np.maximum(furthest, distances.max(axis=0))
         zero_at.append(np.maximum(-middle / above, middle / below).ravel())

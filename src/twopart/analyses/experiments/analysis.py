@@ -1,238 +1,241 @@
-"""From an experiment's table to its model and its corrected means."""
+"""From an experiment's table to its findings."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from twopart.analyses.conflicts import prior_conflicts
-from twopart.analyses.experiments.arms import allocation_warning, order_arms
-from twopart.analyses.experiments.corrected import Response, Units, corrected_means
-from twopart.analyses.experiments.findings import Setup
+from twopart.analyses.experiments.basis import Basis, basis_of
+from twopart.analyses.experiments.corrected import Corrected, Response
+from twopart.analyses.experiments.effects import Effects, Setup, bounded_means
+from twopart.analyses.experiments.events import open_table
 from twopart.analyses.experiments.lift import as_lift_prior, lift_conflicts, with_lift_prior
-from twopart.analyses.experiments.result import Experiment
-from twopart.analyses.experiments.warehouse import WEIGHT, Cells, lazy_frame, summarise_lazily
-from twopart.api import Fit, Model
+from twopart.analyses.experiments.model import ModelData
+from twopart.analyses.experiments.result import Experiment, Experiments
+from twopart.analyses.experiments.roles import ModelOptions, Questions, Roles
+from twopart.analyses.experiments.rows import Collected, Rows
+from twopart.analyses.experiments.segments import Segments, estimate_segments, refuse_many_segments
+from twopart.analyses.experiments.strata import check_allocation, stratify
+from twopart.analyses.experiments.units import Units, summing
+from twopart.analyses.experiments.whales import whale_warnings
 from twopart.compiled.threads import serial_algebra
-from twopart.design.outcomes import positive_weights
-from twopart.errors import DataError, LimitError, ModelError, checked_seed, warn
-from twopart.families import get_family, suggest_family
-from twopart.formulas import quote
-from twopart.priors import LogNormal, Prior
+from twopart.errors import DataError, checked_seed, warn
+from twopart.priors import Prior
 from twopart.results.averages import as_list
-from twopart.tables import Source, complete_rows, label, ordered_levels
+from twopart.results.estimate import checked_interval
+from twopart.tables import Source, label
 
-_MOST_MODELLED_CLUSTERS = 2000
-_MOST_SEGMENTS = 200
-_SAME_PRICE = 1e-5  # a relative spread that is only the rounding of an engine's sums
-
-
-def _read(
-    source: Source,
-    outcome: str,
-    labels: list[str],
-    covariates: list[str],
-    family: str | None,
-    weights: str | None,
-) -> Cells:
-    roles = dict.fromkeys([outcome, *filter(None, [weights])], "number")
-    roles |= dict.fromkeys(labels, "label")
-    roles |= {name: "either" for name in covariates if name not in roles}
-    frame, notes = source.read(roles, roles=roles, outcomes=[outcome])
-    frame, dropped = complete_rows(frame)
-    frame = positive_weights(frame, weights) if weights else frame
-    y = frame[outcome].to_numpy(float)
-    return Cells(frame, y, np.zeros(len(y)), family or suggest_family(y), notes + dropped)
+_FEW_EVENTS = 10
 
 
-def _has_spread(y: np.ndarray, weights: np.ndarray) -> bool:
-    """Told from what a lazy frame's cells also have: their total weight and their spread."""
-    return bool(weights.sum() > 2 and np.ptp(y) > _SAME_PRICE * y.max())
+class _NothingToCompare(DataError):
+    """With several outcomes, the others are still analysed."""
 
 
-def _model(
-    cells: Cells,
-    setup: Setup,
-    units: Units,
-    terms: str,
-    dispersion: str | None,
-    priors: Any,
-    weights: str | None,
-) -> Model:
-    family, name = get_family(cells.family), quote(setup.treatment)
-    if not isinstance(priors, Mapping | None):
-        raise ModelError('priors maps names to priors: {"level[arm]": tp.priors.Normal(0, 0.1)}.')
-    given: dict[str, Prior] = {}
-    for key, prior in (priors or {}).items():
-        # level[treatment] stands for the coefficient of every arm.
-        whole = (
-            key.endswith(f"[{setup.treatment}]")
-            and cells.frame[setup.treatment].dtype == "category"
+def _refuse_unusable(setup: Setup, rows: Rows) -> None:
+    units, roles = rows.units, setup.roles
+    if units.sizes.min() < 2:
+        arm, count = setup.arms[units.sizes.argmin()], "one" if units.sizes.min() else "no"
+        word = "cluster" if roles.cluster else roles.row_word
+        raise DataError(f"Arm {label(arm)} has {count} {word}; an interval needs more.")
+    if not np.ptp(rows.y) and (rows.per is None or not rows.y[0]):
+        raise _NothingToCompare(
+            f"{setup.outcome!r} is {rows.y[0]:g} for every {roles.row_word}, so there is nothing "
+            "to compare."
         )
-        keys = [f"{key[:-1]}[T.{label(each)}]]" for each in setup.arms[1:]] if whole else [key]
-        given |= {each: prior for each in keys if not whole or each not in given}
-    if family.dispersion_name and dispersion is None:
-        y = cells.frame[setup.outcome].to_numpy(float)
-        inside = (y > 0) & (y < family.body.upper)
-        by_arm = (inside & (units.arm == k) for k in range(len(setup.arms)))
-        varied = [_has_spread(y[rows], units.weights[rows]) for rows in by_arm]
-        constant = {"dispersion", family.dispersion_name}
-        dispersion = name if all(varied) and family.dispersion_name not in given else "1"
-        if not any(varied) and not family.body.discrete and not constant & given.keys():
-            given["dispersion"] = LogNormal(0, 1, lower=0.02, upper=500)  # as with a single price
-    formula = f"{quote(setup.outcome)} ~ {terms}"
-    return Model(formula, family=family.name, dispersion=dispersion, priors=given, weights=weights)
-
-
-def _point_predictions(fit: Fit, setup: Setup) -> np.ndarray:
-    """The mean and the chance of a positive outcome in a typical group: (quantity, row, arm)."""
-    point = fit.at_median()
-    predictors = [point.predictor(setup.assigned(fit.data, each), "typical") for each in setup.arms]
-    if any(predictor.has_unknown() for predictor in predictors):
+    if (
+        rows.per is not None
+        and not (totals := np.bincount(units.arm, units.weights * rows.per)).all()
+    ):
         raise DataError(
-            f"The covariates determine {setup.treatment}, so their effects cannot be told apart. "
-            "Covariates have to be measured before assignment; the unit of assignment is cluster=."
+            f"{roles.per!r} is 0 throughout arm {label(setup.arms[totals.argmin()])}, so it has no ratio."
         )
-    laws = [predictor.law(slice(None)) for predictor in predictors]
-    return np.stack(
-        [np.hstack([law.mean() for law in laws]), np.hstack([1 - law.p_zero() for law in laws])]
+
+
+def _few_events(setup: Setup, rows: Rows) -> list[str]:
+    units = rows.units
+    events = np.array([units.count((units.arm == k) & (rows.y != 0)) for k in range(units.arms)])
+    if events.min().round() >= _FEW_EVENTS or units.cluster is not None:
+        return []
+    return [
+        f"Arm {label(setup.arms[events.argmin()])} has only {events.min():.0f} non-zero outcomes, "
+        "so the intervals are rough."
+    ]
+
+
+def _cluster_totals(rows: Rows, basis: Basis, rng: np.random.Generator) -> np.ndarray | None:
+    """Draws of the mean outcome and denominator per cluster, if clusters lie in one arm each and
+    differ in size."""
+    units = rows.units
+    assert units.cluster is not None
+    total, first = (
+        summing(units.cluster, units.weights),
+        np.unique(units.cluster, return_index=True)[1],
     )
+    sizes = total.sum(axis=1)
+    per = sizes if rows.per is None else total @ rows.per
+    if (units.arm != units.arm[first][units.cluster]).any() or np.ptp(per) <= 1e-9 * per.max():
+        return None
+    stratum = np.full(len(first), units.strata)
+    np.minimum.at(stratum, units.cluster, units.stratum)  # the one in which it began
+    clusters = Units(units.arms, units.arm[first], np.ones(len(first)), None, stratum).take(
+        np.arange(len(first))
+    )
+    kept = np.flatnonzero(clusters.comparable())
+    if (clusters := clusters.take(kept)).sizes.min() < 2:
+        return None
+    # Covariates are averaged and not summed, since the treatment may change a cluster's rows.
+    averages = summing(units.cluster, units.weights / sizes[units.cluster]) @ basis.base
+    responses = [Response.of(each[kept], None, clusters.weights) for each in (total @ rows.y, per)]
+    return Corrected(clusters, basis.of_rows(averages[kept]), responses).draws(rng)
+
+
+def _per_unit(
+    setup: Setup, rows: Rows, draws: np.ndarray | None
+) -> tuple[Effects | None, Effects | None]:
+    if draws is None:
+        return None, None
+    word, counted = setup.roles.assigned_word, setup.roles.per or "rows"
+    return (
+        Effects(setup, f"mean of {setup.outcome} per {word}", np.maximum(draws[0], rows.bounds[0])),
+        Effects(setup, f"number of {counted} per {word}", np.maximum(draws[1], 0)),
+    )
+
+
+def _analyse(
+    collected: Collected,
+    setup: Setup,
+    options: ModelOptions,
+    source: Source,
+    rng: np.random.Generator,
+) -> Experiment:
+    roles, questions = setup.roles, setup.questions
+    _refuse_unusable(setup, collected.rows)
+    refuse_many_segments(collected.rows, roles.by)
+    strata = stratify(collected)
+    sizes, mismatches = check_allocation(strata, questions.allocation, setup.arms)
+    rows, units = strata.rows, strata.rows.units
+    _refuse_unusable(setup, rows)
+
+    basis = basis_of(rows, [name for name in roles.traits if name not in roles.strata])
+    outcome = Response.of(rows.y, rows.per, units.weights)
+    corrected = Corrected(units, basis, [outcome, Response.of(rows.y != 0, None, units.weights)])
+    draws = corrected.draws(rng)
+    means = bounded_means(draws, rows.bounds, rows.per is not None)
+    totals = draws if roles.per else None
+    per_unit = _per_unit(
+        setup, rows, _cluster_totals(rows, basis, rng) if roles.cluster else totals
+    )
+    segments = Segments(setup, estimate_segments(rows, basis, roles.by, rng)) if roles.by else None
+
+    constant = [name for name in roles.covariates if rows.traits[name].nunique(dropna=False) == 1]
+    notes = [
+        *collected.notes,
+        *collected.gap_notes(),
+        *(f"{name} never varies, and was left out." for name in constant),
+    ]
+    warnings = [*collected.warnings, *strata.warnings, *mismatches, *_few_events(setup, rows)]
+    warnings += whale_warnings(setup, rows, corrected, outcome.guide)
+    if questions.lift_prior:
+        warnings += lift_conflicts(questions.lift_prior, means, list(map(label, setup.arms[1:])))
+        means = with_lift_prior(questions.lift_prior, means, rng)
+    result = Experiment(
+        setup,
+        setup.measure,
+        means,
+        rows,
+        basis,
+        np.clip(draws[-1], 0, 1),
+        *per_unit,
+        segments,
+        sizes,
+        tuple(notes),
+        tuple(warnings),
+        ModelData.of(collected, setup, options, strata.columns, source),
+    )
+    if options.given or questions.quantiles:  # whatever is wrong with those is said at once
+        fit = result.fit
+        result = replace(
+            result, warnings=(*warnings, *(prior_conflicts(fit) if options.priors else ()))
+        )
+    for message in result.warnings:
+        warn(f"{setup.outcome}: {message}" if setup.outcomes > 1 else message)
+    return result
 
 
 @serial_algebra()
 def experiment(
     data: Any,
     *,
-    outcome: str,
+    outcome: str | Sequence[str],
     treatment: str,
     covariates: str | Sequence[str] = (),
     control: Any = None,
-    family: str | None = None,
+    strata: str | Sequence[str] | None = None,
+    unit: str | None = None,
+    per: str | None = None,
     cluster: str | None = None,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     weights: str | None = None,
-    priors: Mapping[str, Prior] | None = None,
-    lift_prior: Any = None,
-    dispersion: str | None = None,
+    cap: float | None = None,
+    interval: float = 0.95,
     allocation: Any = None,
+    lift_prior: Any = None,
     threshold: float | None = None,
     quantiles: Sequence[float] = (),
     best: str = "highest",
+    family: str | None = None,
+    dispersion: str | None = None,
+    priors: Mapping[str, Prior] | None = None,
     seed: int | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
     blanks: str | None = None,
-) -> Experiment:
+) -> Any:
     """The effect of each arm against the control, from a frame, a file or a lazy frame.
 
-    `cluster` names the unit of assignment, `by` a column of segments, and `weights` one of
-    frequencies. `dispersion="1"` gives all arms one dispersion. `threshold` and `quantiles` add to
-    the printed answer.
-    """
-    seed, lift_prior, covariates = (
-        checked_seed(seed),
-        as_lift_prior(lift_prior),
-        as_list(covariates),
-    )
-    if best not in ("highest", "lowest"):
-        raise ModelError(f"best is 'highest' or 'lowest', and not {best!r}.")
-    if family and get_family(family).body.has_trials:
-        raise ModelError(f"An experiment takes no totals, so it cannot use {family}.")
-    labels = [treatment, *filter(None, [cluster, by])]
-    if outcome in (*labels, *covariates) or treatment in (*labels[1:], *covariates):
-        raise ModelError("The outcome and the treatment cannot also be covariates, or each other.")
-    source = Source.of(data, sheet, encoding, blanks)
-    if (lazy := lazy_frame(source)) is None:
-        cells = _read(source, outcome, labels, covariates, family, weights)
-    else:
-        cells = summarise_lazily(lazy, outcome, labels, covariates, family, weights, blanks)
-        weights = WEIGHT
-    frame, notes = cells.frame, cells.notes
-    arm, arms = order_arms(frame[treatment], control)
-    if arms != [0, 1] or frame[treatment].dtype.kind not in "biuf":
-        frame[treatment] = pd.Categorical.from_codes(arm, arms)
-    clusters = ordered_levels(frame[cluster])[0] if cluster else None
-    units = Units(arm, frame[weights].to_numpy(float) if weights else np.ones(len(arm)), clusters)
-    sizes = np.array([units.count(arm == k) for k in range(len(arms))])
-    if sizes.min() < 2:
-        unit = "cluster" if cluster else "row"
-        raise DataError(
-            f"Arm {label(arms[sizes.argmin()])} has one {unit}; an interval needs more."
-        )
-    segments = ordered_levels(frame[by]) if by else None
-    if segments and len(segments[1]) > _MOST_SEGMENTS:
-        raise LimitError(f"{by!r} has over {_MOST_SEGMENTS} values. Cut it into a few segments.")
+    `unit` sums each unit's rows first; `cluster` keeps them apart, and names what was assigned.
+    `per` makes the outcome a ratio of totals. Effects are taken within `strata`, and also given
+    for each segment of `by`. `cap` winsorises at that quantile of the positive amounts. `weights`
+    are frequencies. `threshold` and `quantiles` add to the printed answer. `family`, `dispersion`
+    and `priors` are the model's, and leave the headline as it is.
 
-    used = [
-        name for name in dict.fromkeys([*covariates, *as_list(by)]) if frame[name].nunique() > 1
-    ]
-    notes += [f"{name} never varies, and was left out." for name in covariates if name not in used]
-    terms = [
-        quote(treatment),
-        *(f"C({quote(n)})" if n == by and n not in covariates else quote(n) for n in used),
-    ]
-    if clusters is not None and clusters.max() + 1 < units.weights.sum():
-        if clusters.max() < _MOST_MODELLED_CLUSTERS:
-            terms.append(f"(1 | {quote(str(cluster))})")
-        else:
-            notes.append(
-                "With so many clusters, only the headline allows for them; the model does not."
-            )
-    setup = Setup(
-        outcome,
-        treatment,
-        arms,
-        used,
-        cluster,
-        by,
-        family is None,
-        lift_prior,
+    With a list of outcomes, the result holds an `Experiment` under each one's name.
+    """
+    outcomes, covariates, strata, by = (
+        list(dict.fromkeys(as_list(each))) for each in (outcome, covariates, strata, by)
+    )
+    cluster = None if cluster == unit else cluster
+    roles = Roles(outcomes, treatment, covariates, strata, by, unit, cluster, per, weights, cap)
+    options = ModelOptions(family, dispersion, priors)
+    questions = Questions(
+        allocation,
+        as_lift_prior(lift_prior),
         threshold,
         tuple(quantiles),
         best,
+        checked_interval(interval),
+        checked_seed(seed),
     )
-    fit = _model(cells, setup, units, " + ".join(terms), dispersion, priors, weights).fit(
-        Source.of_rows(frame), seed=seed
-    )
-    fit.remember_source(source if lazy is None else Source.of_rows(frame))
-    notes += fit.design.alias_notes()
-
-    rng, draws = np.random.default_rng(seed), int(np.prod(fit.shape))
-    predictions = _point_predictions(fit, setup)
-
-    def corrected(rows: np.ndarray) -> np.ndarray:
-        own = units.take(rows)
-        if min(own.count(own.arm == k) for k in range(len(arms))) < 2:
-            return np.full((2, len(arms), draws), np.nan)
-        amounts = Response(cells.y[rows], predictions[0, rows], cells.variance[rows])
-        return corrected_means(
-            own, [amounts, Response(1.0 * (amounts.y > 0), predictions[1, rows])], draws, rng
-        )
-
-    means, taking_part = corrected(np.arange(len(arm)))
-    warnings = [
-        *filter(None, [allocation_warning(allocation, arms, sizes)]),
-        *(prior_conflicts(fit) if priors else ()),
-    ]
-    events = np.array([units.count((arm == k) & (cells.y > 0)) for k in range(len(arms))])
-    if events.min() < 10 and cluster is None:
-        warnings.append(
-            f"Arm {label(arms[events.argmin()])} has only {events.min():.0f} non-zero outcomes, "
-            "so the intervals are rough."
-        )
-    if lift_prior:
-        warnings += lift_conflicts(lift_prior, means, [label(each) for each in arms[1:]])
-        means = with_lift_prior(lift_prior, means, rng)
-    for message in warnings:
-        warn(message)
-    by_segment = None
-    if segments:
-        codes, names = segments
-        by_segment = (
-            names,
-            np.array([corrected(np.flatnonzero(codes == k))[0] for k in range(len(names))]),
-        )
-    return Experiment(
-        setup, fit, units, cells, means, taking_part, by_segment, tuple(notes), tuple(warnings)
+    source = Source.of(data, sheet, encoding, blanks)
+    table, results, notes = open_table(source, roles), {}, []
+    for name in outcomes:
+        collected = Collected(table.events(name, control), roles)
+        setup = Setup(name, collected.events.arms, roles, questions, source.paths, len(outcomes))
+        try:
+            results[label(name)] = _analyse(
+                collected, setup, options, source, np.random.default_rng(questions.seed)
+            )
+        except _NothingToCompare as error:
+            notes.append(str(error))
+    if not results:
+        raise DataError(" ".join(notes))
+    for note in notes:
+        warn(note)
+    return (
+        Experiments(results, tuple(notes))
+        if isinstance(outcome, list | tuple)
+        else results[label(outcome)]
     )

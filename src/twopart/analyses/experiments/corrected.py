@@ -1,136 +1,209 @@
-"""The corrected means of the arms: the model's predictions, calibrated to what each arm gave.
+"""The arms' means, corrected for the chance imbalance of covariates, and their uncertainty.
 
-Within each arm the outcome is regressed on the model's predictions, and that fit is averaged over
-all rows. Randomisation makes this consistent whether or not the model is right.
+An arm's mean in a stratum is moved along the slopes to the covariates of the whole stratum, and
+the strata are averaged by size. Randomisation makes this consistent whatever the outcome's law.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse, special
 
-BOOTSTRAP_UNITS = 1000  # with more, the normal limit is as good and far cheaper
-_EVENTS_PER_COLUMN = 25
+from twopart.analyses.experiments.basis import Basis
+from twopart.analyses.experiments.slopes import BLOCK, Regression
+from twopart.analyses.experiments.units import Units, summing
+
+SHAPE = 4, 1000  # of the draws, as for a fit's chains
+DRAWS = SHAPE[0] * SHAPE[1]
 
 
-@dataclass(frozen=True)
-class Units:
-    """Rows and how they were assigned. A row with a weight stands for that many rows."""
+def unseen_square(zero_share: float, mean: float, mean_square: float) -> float:
+    """The squared deviation of one more unit of the rarer sort: a buyer, or else a zero.
 
-    arm: np.ndarray
-    weights: np.ndarray
-    cluster: np.ndarray | None
+    An arm with few buyers has probably not met its largest, and one with none shows no variance
+    at all. Each arm's variance allows for one unit that it has not seen. The moments are of the
+    values that are not zero.
+    """
+    return zero_share * mean_square + (1 - zero_share) * ((1 - zero_share) * mean) ** 2
 
-    def take(self, rows: np.ndarray) -> "Units":
-        cluster = (
-            None if self.cluster is None else np.unique(self.cluster[rows], return_inverse=True)[1]
-        )
-        return Units(self.arm[rows], self.weights[rows], cluster)
 
-    def count(self, rows: np.ndarray) -> float:
-        """How many independent units these rows make."""
-        return (
-            self.weights[rows].sum() if self.cluster is None else len(np.unique(self.cluster[rows]))
-        )
+def welch_freedom(variances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Of each arm's difference from the control, which is first along the first axis."""
+    total = variances[1:] + variances[0]
+    spread = variances[1:] ** 2 / freedom[1:] + variances[0] ** 2 / freedom[0]
+    return np.divide(total**2, spread, out=np.ones_like(total), where=spread > 0).clip(min=1)
 
 
 @dataclass(frozen=True)
 class Response:
-    y: np.ndarray
-    predictions: np.ndarray  # (row, arm)
-    variance: np.ndarray | float = 0.0  # among the rows that a row stands for
+    """Columns that are adjusted alike, as suits the sum of them that `guide` weighs."""
+
+    values: np.ndarray  # (row, column)
+    guide: np.ndarray
+
+    @classmethod
+    def of(cls, y: np.ndarray, per: np.ndarray | None, weights: np.ndarray) -> "Response":
+        if per is None:
+            return cls(y[:, None].astype(float), np.ones(1))
+        ratio = weights @ y / max(weights @ per, 1e-300)
+        return cls(np.column_stack([y, per]), np.array([1, -ratio]))
 
 
-@dataclass(frozen=True)
-class _Regression:
-    rows: np.ndarray
-    columns: np.ndarray  # for every row; orthonormal over the arm's own
-    y: np.ndarray
-    mean: float
-    # Each row's influence on the mean, enlarged for its leverage as in the jackknife.
-    influence: np.ndarray
-    scatter: float  # the variance that comes from within rows that stand for several
+def _root(covariance: np.ndarray) -> np.ndarray:
+    """The symmetric root, which changes smoothly: one seed gives the same draws in any engine."""
+    sds = np.sqrt(np.maximum(np.diag(covariance), 0))
+    safe = np.where(sds > 0, sds, 1)
+    sizes, axes = np.linalg.eigh(covariance / np.outer(safe, safe))
+    return sds[:, None] * (axes * np.sqrt(np.maximum(sizes, 0))) @ axes.T
 
 
-def _regress(units: Units, response: Response, arm: int) -> _Regression:
-    rows, y = units.arm == arm, response.y
-    shares = np.where(rows, units.weights, 0) / units.weights[rows].sum()
-    everyone = units.weights / units.weights.sum()
-    centred = response.predictions - shares @ response.predictions
-    size = np.sqrt(shares @ response.predictions**2) + 1e-300
-    sizes, axes = np.linalg.eigh((centred.T * shares) @ centred / np.outer(size, size))
-    # A slope that rests on a few events would add more noise than it removes.
-    events = min(units.count(rows & (y != 0)), units.count(rows & (y != 1)))
-    kept = np.flatnonzero(sizes > 1e-10)[::-1][: int(events // _EVENTS_PER_COLUMN)]
-    columns = np.column_stack(
-        [np.ones(len(y)), centred / size @ (axes[:, kept] / np.sqrt(sizes[kept]))]
-    )
-    fitted = columns @ ((shares * y) @ columns)
-    mean = float(everyone @ fitted)
-    reach = rows * (columns @ (everyone @ columns)) / units.weights[rows].sum()
-    leverage = rows * np.einsum("ij,ij->i", columns, columns) / units.weights[rows].sum()
-    if units.cluster is not None:
-        leverage = np.bincount(units.cluster, leverage * units.weights)[units.cluster]
-    own, shared = reach * (y - fitted), (fitted - mean) / units.weights.sum()
-    scatter = (
-        0.0 if units.cluster is not None else float(units.weights @ (reach**2 * response.variance))
-    )
-    # Few clusters also get heavy tails below, and the full allowance would count that twice.
-    power = 1.0 if units.cluster is None else 0.5
-    influence = own / (1 - np.minimum(leverage, 0.75)) ** power + shared
-    return _Regression(rows, columns, y, mean, influence, scatter)
+def _even_normals(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Mirrored and whitened, so that the draws' median and spread have no noise of their own."""
+    half = rng.standard_normal((count, DRAWS // 2))
+    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
+    return np.hstack([half, -half])
 
 
-def _covariance(units: Units, influences: list[np.ndarray]) -> np.ndarray:
-    if units.cluster is None:
-        return (np.array(influences) * units.weights) @ np.transpose(influences)
-    summed = np.array([np.bincount(units.cluster, each * units.weights) for each in influences])
-    return summed @ summed.T
+class Corrected:
+    """Every stratum must have every arm. Arrays are by column, over all the responses, and arm."""
 
+    def __init__(self, units: Units, basis: Basis, responses: list[Response]) -> None:
+        self.units, self._base, self._responses = units, basis.base, responses
+        self._values = np.hstack([each.values for each in responses])
+        self._sizes = units.by_cell(units.weights)
+        self._shares = self._sizes.sum(axis=1) / self._sizes.sum()
+        # What one row counts for in its arm's mean.
+        self.reach = (self._shares[:, None] / self._sizes).ravel()[units.cell]
+        origin = np.median(self._values[:1000], axis=0)
+        centred = self._values - origin
+        self._fit_slopes(basis, centred)
+        rest = centred - self.predictions
+        self._intercepts = np.array(
+            [units.by_cell(units.weights * each) / self._sizes for each in rest.T]
+        )
+        average = units.weights @ basis.base / units.weights.sum()
+        self._centres = self._shares @ self._intercepts + np.einsum(
+            "b,abc->ca", average, self._slopes
+        )
+        self.means = self._centres + origin[:, None]
+        self.residuals = self._honest(rest)
 
-def _bootstrap(
-    units: Units, fits: list[_Regression], draws: int, rng: np.random.Generator
-) -> np.ndarray:
-    unit = np.arange(len(units.arm)) if units.cluster is None else units.cluster
-    if units.cluster is None:  # a row that stands for several gets the sum of their weights
-        weights = rng.standard_gamma(units.weights, (draws, len(unit))) / units.weights
-    else:
-        weights = rng.standard_exponential((draws, unit.max() + 1))
+    def _fit_slopes(self, basis: Basis, centred: np.ndarray) -> None:
+        units, columns = self.units, centred.shape[1]
+        regression = Regression(units, basis, centred)
+        averages = (summing(units.arm, units.weights * self.reach) @ basis.base).toarray()
+        imbalance = averages - units.weights @ basis.base / units.weights.sum()
+        self._slopes = np.empty((units.arms, basis.base.shape[1], columns))
+        self._used = np.empty((columns, units.arms))
+        self._slope_error = np.zeros((columns * units.arms,) * 2)
+        start = 0
+        for response in self._responses:
+            own, guide = slice(start, start + len(response.guide)), np.zeros(columns)
+            guide[own], start = response.guide, own.stop
+            fitted = regression.fit(guide, imbalance)
+            self._slopes[..., own], self._used[own] = fitted.in_base[..., own], fitted.used
+            block = slice(own.start * units.arms, own.stop * units.arms)
+            self._slope_error[block, block] = fitted.error[block, block]
 
-    def sums(values: np.ndarray) -> np.ndarray:
-        return weights @ np.transpose(
-            [np.bincount(unit, each * units.weights) for each in values.T]
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        """(row, column): what the covariates add to each row, in its own arm."""
+        predicted = np.empty(self._values.shape)
+        for arm, slopes in enumerate(self._slopes):
+            rows = np.flatnonzero(self.units.arm == arm)
+            predicted[rows] = self._base[rows] @ slopes
+        return predicted
+
+    def _honest(self, rest: np.ndarray) -> np.ndarray:
+        """Residuals, (row, column), enlarged for what the means and the slopes took from them."""
+        units, stratum = self.units, self.units.stratum
+        residuals = rest - self._intercepts[:, stratum, units.arm].T
+        leverage = units.piece_size / self._sizes.ravel()[units.cell]
+        in_stratum = units.piece_size / self._sizes.sum(axis=1)[stratum]
+        if (alone := leverage > 1 - 1e-9).any():
+            # A unit that is alone in its cell, as in a matched pair, is set against its stratum.
+            gaps = self._intercepts - (self._shares @ self._intercepts)[:, None]
+            gaps -= np.average(
+                gaps, axis=2, weights=np.broadcast_to(self._sizes, gaps.shape), keepdims=True
+            )
+            residuals[alone] = gaps[:, stratum[alone], units.arm[alone]].T
+            leverage = np.where(
+                alone, in_stratum + self._shares[stratum] * (1 - in_stratum), leverage
+            )
+        # The noise in the strata's means is in the variance between them as well.
+        counted_once = 1 - in_stratum * (1 - self._shares[stratum])
+        kept = np.maximum(1 - self._used / units.free, 0.25)[:, units.arm].T
+        return residuals * np.sqrt((counted_once / np.maximum(1 - leverage, 0.01))[:, None] / kept)
+
+    def _within_arms(self) -> np.ndarray:
+        """The covariance that comes from the units' residuals."""
+        units = self.units
+        influences = sparse.hstack(
+            [summing(units.arm, self.reach * each).T for each in self.residuals.T]
+        )
+        terms = units.independent @ influences.tocsr()
+        return (terms.T @ terms).toarray() + self._slope_error
+
+    def _between_units(self) -> np.ndarray:
+        """The covariance that comes from which units there are: their covariates and strata."""
+        units, width = self.units, self.means.size
+        in_stratum = summing(units.stratum, np.ones(len(units.arm))).T
+        x = units.independent @ sparse.hstack([self._base, in_stratum], format="csr")
+        intercepts = (self._intercepts - self._centres[:, None]).transpose(1, 0, 2)
+        coefficients = np.vstack([self._slopes.transpose(1, 2, 0), intercepts]).reshape(-1, width)
+        blocks = (x[start : start + BLOCK] @ coefficients for start in range(0, x.shape[0], BLOCK))
+        return (
+            sum((each.T @ each for each in blocks), np.zeros((width, width)))
+            / units.weights.sum() ** 2
         )
 
-    means = []
-    for fit in fits:
-        own, width = fit.columns * fit.rows[:, None], fit.columns.shape[1]
-        gram = sums((own[:, :, None] * own[:, None]).reshape(len(own), -1)).reshape(
-            -1, width, width
+    def _unseen(self, amounts: tuple[float, float] | None) -> np.ndarray:
+        units, squares = self.units, []
+        for column, values in enumerate(self._values.T):
+            weights = units.weights * (values != 0)
+            moments = amounts if amounts and not column else (1.0, 1.0)
+            if weights.any():
+                moments = (
+                    np.average(values, weights=weights),
+                    np.average(values**2, weights=weights),
+                )
+            zeros = 1 - weights.sum() / units.weights.sum() if (values == 0).any() else 0.0
+            squares.append(unseen_square(zeros, *moments) if zeros else 0.0)
+        # A denominator's zeros go with the outcome's, so it needs no allowance of its own.
+        first = np.concatenate([np.arange(len(each.guide)) == 0 for each in self._responses])
+        reach = np.bincount(units.arm, units.weights * self.reach**3) / np.bincount(
+            units.arm, units.weights * self.reach
         )
-        slopes = np.linalg.solve(gram, sums(own * fit.y[:, None])[..., None])[..., 0]
-        average = sums(fit.columns)
-        means.append((slopes * average).sum(axis=1) / average[:, 0])
-    return np.array(means)
+        return np.outer(np.array(squares) * first, reach)
 
+    def _freedom(self) -> np.ndarray:
+        """For each arm: the effective number of its units, or of those that are not zero."""
+        units = self.units
+        weight = (self.reach * units.piece_size) ** 2
 
-def corrected_means(
-    units: Units, responses: list[Response], draws: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Joint draws, (response, arm, draw)."""
-    arms = responses[0].predictions.shape[1]
-    fits = [_regress(units, response, arm) for response in responses for arm in range(arms)]
-    centre = np.array([fit.mean for fit in fits])[:, None]
-    covariance = _covariance(units, [fit.influence for fit in fits])
-    covariance += np.diag([fit.scatter for fit in fits])
-    spread = np.sqrt(np.diag(covariance))[:, None]
-    if units.count(units.arm >= 0) <= BOOTSTRAP_UNITS and not any(fit.scatter for fit in fits):
-        # The bootstrap gives the shape. Its spread is too small, so the influences set it.
-        noise = _bootstrap(units, fits, draws, rng) - centre
-        noise /= np.maximum(noise.std(axis=1, keepdims=True), 1e-300)
-    else:
-        sizes, axes = np.linalg.eigh(covariance / np.maximum(spread * spread.T, 1e-300))
-        normal = rng.standard_normal((len(fits), draws))
-        noise = (axes * np.sqrt(np.maximum(sizes, 0))) @ axes.T @ normal
-    freedom = np.array([max(units.count(units.arm == arm) - 1, 1) for arm in range(arms)])[:, None]
-    stretch = np.sqrt(freedom / rng.chisquare(freedom, (arms, draws)))
-    return centre.reshape(-1, arms, 1) + (spread * noise).reshape(-1, arms, draws) * stretch
+        def effective(counts: np.ndarray) -> np.ndarray:
+            first, second = (np.bincount(units.arm, counts * weight**power) for power in (1, 2))
+            return first**2 / np.maximum(second, 1e-300)
+
+        taking_part = np.bincount(units.piece, self._values[:, 0] != 0)[units.piece] > 0
+        of_all = effective(units.assigned) * units.free / units.sizes - self._used[0]
+        return np.maximum(np.minimum(of_all, effective(units.assigned * taking_part) + 1), 1)
+
+    def draws(
+        self, rng: np.random.Generator, amounts: tuple[float, float] | None = None
+    ) -> np.ndarray:
+        """(column, arm, draw). `amounts` are the mean and mean square of non-zero values
+        elsewhere, for a first column that has none."""
+        arms, guide = self.units.arms, self._responses[0].guide
+        within = self._within_arms() + np.diag(self._unseen(amounts).ravel())
+        leading = np.kron(guide, np.eye(arms))
+        variances = np.diag(leading @ within[: leading.shape[1], : leading.shape[1]] @ leading.T)
+        freedom = welch_freedom(variances, self._freedom())
+        freedom = np.append(freedom.max(), freedom)[:, None]
+        shares = (np.arange(DRAWS // 2) + 0.5) / (DRAWS // 2)
+        stretch = np.tile(np.sqrt(freedom / special.chdtri(freedom, shares)), 2)
+        own, shared = np.split(_even_normals(2 * len(within), rng), 2)
+        noise = (_root(within) @ own).reshape(-1, arms, DRAWS) * stretch
+        noise += (_root(self._between_units()) @ shared).reshape(-1, arms, DRAWS)
+        return self.means[..., None] + noise[..., rng.permutation(DRAWS)]

@@ -5,20 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from twopart.analyses.experiments.findings import Findings
+from twopart.analyses.experiments.modelled import Modelled
+from twopart.analyses.experiments.sentences import segment_name
 from twopart.plots import checks, densities, traces
 from twopart.plots.estimates import interval_rows
 from twopart.plots.kinds import figure_named
 from twopart.plots.style import axes, titled
 
 
-def plot_experiment(result: Findings, kind: str, ax: Any = None) -> Any:
+def plot_experiment(result: Modelled, kind: str, ax: Any = None) -> Any:
+    title = f"{result.ate.title} ({100 * result.ate.interval:g}% interval)"
+
     def methods() -> Any:
         table = result.comparison[~result.comparison["method"].str.contains("log")]
         names = [result.setup.name(arm) for arm in result.setup.arms[1:]]
         drawn = interval_rows(ax, names, dict(list(table.groupby("method", sort=False))))
         drawn.axvline(0, color="0.4", linewidth=0.8, linestyle="--")
-        return titled(drawn, f"{result.ate.title} (95% interval)", "", result.fit.warning)
+        return titled(drawn, title, "", None if result.why_no_model else result.fit.warning)
+
+    def segments() -> Any:
+        table, others = result.segments.table, len(result.ate)
+        names = [segment_name(result, k) for k in range(len(table) // others)]
+        arms = enumerate(map(result.setup.name, result.setup.arms[1:]))
+        drawn = interval_rows(ax, names, {name: table[k::others] for k, name in arms})
+        drawn.axvline(0, color="0.4", linewidth=0.8, linestyle="--")
+        return titled(drawn, title)
 
     def pair(estimates: Any, prefix: str, tail: float) -> Any:
         panels = axes(ax, 2.8, 2, 2)
@@ -31,6 +42,7 @@ def plot_experiment(result: Findings, kind: str, ax: Any = None) -> Any:
     figures: dict[str, Callable[..., Any]] = {
         "effects": methods,
         "posterior": lambda: pair((result.ate, result.p_zero_effect), "", 0.002),
+        "segments": segments,
         "prior": lambda: pair(result.prior_effects, "prior on the ", 0.1),
         "traces": lambda: traces(result.fit, ax=ax),
         "check": lambda: checks(result.fit.check(), ax=ax),

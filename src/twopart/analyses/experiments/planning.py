@@ -1,6 +1,8 @@
-"""The chance that an experiment will be decisive, against its size."""
+"""The chance that an experiment will be decisive, and the size or the lift that makes it so."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -8,112 +10,258 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from twopart.design import Specification, learn_design
-from twopart.errors import DataError, ModelError, checked_count, checked_seed
-from twopart.formulas import quote
+from twopart.analyses.experiments.arms import MOST_ARMS, names_a_control, planned_shares
+from twopart.analyses.experiments.corrected import welch_freedom
+from twopart.analyses.experiments.pilots import Pilot, Population, read_pilot, stated_pilot
+from twopart.analyses.experiments.roles import Roles
+from twopart.compiled.threads import serial_algebra
+from twopart.errors import ModelError, checked_count, checked_seed
 from twopart.results.averages import as_list
 from twopart.tables import Source
 
-_SIMULATIONS = 2000
-_MOST_SIMULATED = 3000  # positive outcomes in an arm; with more, the normal limit is used
+_SIMULATIONS = 4000
+_DRAWN = 100  # of an arm's largest deviations. The sum of the others is as good as normal
+_MOST_ROWS = 10**12
+_MOST_LIFT = 100.0
 
 
-def _pilot(data: Source, outcome: str | None, covariates: list[str]) -> tuple[np.ndarray, float]:
-    """The pilot's outcomes, and the share of their variance that covariates leave."""
-    if outcome is None:
-        raise ModelError("Name the pilot data's outcome column with outcome=.")
-    formula = f"{quote(outcome)} ~ {' + '.join(['1', *map(quote, covariates)])}"
-    learned = learn_design(Specification(formula, family="hurdle_gamma", zero="1"), data)
-    assert learned.observed is not None
-    if learned.observed.censored.any():
-        raise DataError(f"{outcome!r} has censored values, and planning needs exact ones.")
-    y = learned.observed.y
-    if len(y) < 2 or np.ptp(y) == 0:
-        raise DataError(f"{outcome!r} does not vary in the pilot data. Use a larger pilot.")
-    x = learned.layout.parts["level"].written_out()
-    slopes, _, rank, _ = np.linalg.lstsq(x, y)
-    return y, min(1.0, ((y - x @ slopes) ** 2).sum() / max(len(y) - rank, 1e-9) / y.var(ddof=1))
-
-
-def _arm(
-    rng: np.random.Generator, size: int, share: float, amounts: np.ndarray
+def _simulated_arm(
+    units: Population, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Simulated means, and their estimated variances."""
-    mean, square = share * amounts.mean(), share * np.mean(amounts**2)
-    if size * share > _MOST_SIMULATED:
-        variance = np.full(_SIMULATIONS, (square - mean**2) / size)
-        scores = special.ndtri((rng.permutation(_SIMULATIONS) + 0.5) / _SIMULATIONS)
-        return mean + np.sqrt(variance) * scores, variance
-    owner = np.repeat(np.arange(_SIMULATIONS), rng.binomial(size, share, _SIMULATIONS))
-    drawn = rng.choice(amounts, len(owner))
-    means, squares = (np.bincount(owner, each, _SIMULATIONS) / size for each in (drawn, drawn**2))
-    return means, np.maximum(squares - means**2, 0) / (size - 1)
+    """The errors of its mean, and their estimated variances."""
+    reach = units.chances.cumsum()
+    large = int(np.searchsorted(reach, _DRAWN / size, side="right"))
+    share = min(reach[large - 1], 1.0) if large else 0.0
+    counts = rng.binomial(size, share, _SIMULATIONS)
+    owner = np.repeat(np.arange(_SIMULATIONS), counts)
+    drawn = units.deviations[np.searchsorted(reach, share * rng.random(len(owner)))]
+    rest, weights = units.deviations[large:], units.chances[large:] / max(1 - share, 1e-12)
+    mean, square, others = weights @ rest, weights @ rest**2, size - counts
+    scores = special.ndtri((rng.permutation(_SIMULATIONS) + 0.5) / _SIMULATIONS)
+    sums = others * mean + np.sqrt(others * max(square - mean**2, 0)) * scores
+    errors = (sums + np.bincount(owner, drawn, _SIMULATIONS)) / size
+    squares = (others * square + np.bincount(owner, drawn**2, _SIMULATIONS)) / size
+    return errors, np.maximum(squares - errors**2, 0) / (size - 1) + units.unseen / size**2
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """The control is compared with the smallest other arm, whose power is the least."""
+
+    pilot: Pilot
+    shares: np.ndarray
+    p_zero_effect: float
+    level: float
+    seed: int
+
+    def sizes(self, rows_per_arm: float) -> np.ndarray:
+        """Independent units in those two arms."""
+        units = rows_per_arm * len(self.shares) / (self.pilot.cluster_size or 1)
+        return np.maximum(np.round(units * np.array([self.shares[0], self.shares[1:].min()])), 2)
+
+    def arms(self, lift: float) -> tuple[Population, Population]:
+        return self.pilot.arm(0.0, 0.0), self.pilot.arm(lift, self.p_zero_effect)
+
+    def simulated(self, lift: float, rows_per_arm: float) -> tuple[float, float]:
+        """The power, and half the interval's usual width."""
+        arms, sizes, rng = (
+            self.arms(lift),
+            self.sizes(rows_per_arm),
+            np.random.default_rng(self.seed),
+        )
+        errors, variances = np.swapaxes(
+            [_simulated_arm(a, int(n), rng) for a, n in zip(arms, sizes, strict=True)], 0, 1
+        )
+        freedom = np.minimum(sizes - 1, sizes * [each.taking_part for each in arms] + 1)
+        freedom = welch_freedom(variances, freedom[:, None])[0]
+        half = special.stdtrit(freedom, (1 + self.level) / 2) * np.sqrt(variances.sum(axis=0))
+        effect = lift + errors[1] - errors[0]
+        decisive = (np.sign(lift) * effect if lift else np.abs(effect)) > half
+        return float(decisive.mean()), float(np.median(half))
+
+    def rough_size(self, lift: float, power: float) -> float:
+        """Rows per arm, by the normal formula."""
+        variance = np.array([each.variance for each in self.arms(lift)]) @ (
+            _MOST_ROWS / self.sizes(_MOST_ROWS)
+        )
+        scores = special.ndtri((1 + self.level) / 2) + special.ndtri(power)
+        return float(np.clip(variance * (scores / lift) ** 2, self.least_size, _MOST_ROWS))
+
+    @property
+    def least_size(self) -> float:
+        return 2 * (self.pilot.cluster_size or 1) / self.shares.min() / len(self.shares)
+
+    def row(self, lift: float, rows_per_arm: int) -> dict[str, Any]:
+        chance, margin = (np.nan, np.nan) if np.isnan(lift) else self.simulated(lift, rows_per_arm)
+        total = rows_per_arm * len(self.shares)
+        row = {
+            "lift": lift,
+            "rows_per_arm": rows_per_arm,
+            "power": chance,
+            "lift_margin": margin,
+            "rows": total,
+        }
+        if np.ptp(self.shares) > 1e-9:
+            row["control_rows"] = round(total * self.shares[0])
+            row["treated_rows"] = round(total * self.shares[1:].min())
+        if self.pilot.cluster_size:
+            row["clusters"] = round(total / self.pilot.cluster_size)
+        return row
+
+
+def _least(enough: Callable[[float], bool], guess: float, least: float, most: float) -> float:
+    """The least value that is enough, to half a percent; NaN if even the most is not."""
+    low, high = max(guess / 1.2, least), min(guess * 1.2, most)
+    while not enough(high):
+        if high >= most:
+            return np.nan
+        low, high = high, min(2 * high, most)
+    while low > least and enough(low):
+        low, high = max(low / 2, least), low
+    while high > 1.005 * low:
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return high
+
+
+def _size_for(plan: _Plan, lift: float, power: float) -> int:
+    guess = plan.rough_size(lift, power) if lift else _MOST_ROWS
+    size = _least(
+        lambda each: plan.simulated(lift, each)[0] >= power, guess, plan.least_size, _MOST_ROWS
+    )
+    if np.isnan(size):
+        raise ModelError(
+            f"No experiment of up to {_MOST_ROWS:,} rows an arm would find a lift of {lift:g}."
+        )
+    step = plan.pilot.cluster_size or 1  # whole clusters
+    return int(np.ceil(np.ceil(size / step) * step))
+
+
+def _lift_for(plan: _Plan, size: int, power: float, sign: float) -> float:
+    most = _MOST_LIFT if sign > 0 else 0.999
+    guess = min(1e-3 * (plan.rough_size(1e-3, power) / size) ** 0.5, most)
+    return sign * _least(
+        lambda each: plan.simulated(sign * each, size)[0] >= power, guess, 1e-9, most
+    )
+
+
+def _shares(allocation: Any, arms: int | None) -> np.ndarray:
+    """The control's first."""
+    if isinstance(allocation, Real) and 0 < float(allocation) < 1:
+        others = checked_count("arms", arms or 2, MOST_ARMS, least=2) - 1
+        allocation = [1 - float(allocation), *[float(allocation) / others] * others]
+    elif isinstance(allocation, Mapping):
+        allocation = [
+            allocation[name]
+            for name in sorted(allocation, key=lambda name: not names_a_control(name))
+        ]
+    stated = len(allocation) if isinstance(allocation, list | tuple | np.ndarray) else 2
+    count = checked_count("arms", stated if arms is None else arms, MOST_ARMS, least=2)
+    names = ["the control", *(f"arm {k}" for k in range(1, count))]
+    return planned_shares("equal" if allocation is None else allocation, names)
+
+
+def _checked_lifts(lift: Any) -> list[float]:
+    lifts = np.ravel(lift)
+    if (
+        lifts.dtype.kind not in "if"
+        or not len(lifts)
+        or not ((lifts > -1) & (lifts <= _MOST_LIFT)).all()
+    ):
+        raise ModelError(f"lift is a proportion above -1, such as 0.05 for 5%, and not {lift!r}.")
+    return lifts.astype(float).tolist()
+
+
+def _checked_sizes(sizes: Any) -> list[int]:
+    whole = (
+        int(each) if isinstance(each, float) and each.is_integer() else each
+        for each in np.ravel(sizes).tolist()
+    )
+    return [checked_count("A size", each, _MOST_ROWS, least=2) for each in whole]
+
+
+@serial_algebra()
 def power(
     data: Any = None,
     *,
     outcome: str | None = None,
     covariates: str | Sequence[str] = (),
+    unit: str | None = None,
+    per: str | None = None,
+    cluster: str | None = None,
+    weights: str | None = None,
+    cap: float | None = None,
     p_zero: float | None = None,
     cv: float = 1.0,
+    cluster_size: float | None = None,
+    icc: float = 0.0,
     lift: float | Sequence[float] = 0.05,
     p_zero_effect: float = 0.0,
     sizes: int | Sequence[int] | None = None,
+    solve: str | None = None,
+    power: float = 0.8,
+    allocation: Any = None,
+    arms: int | None = None,
     level: float = 0.95,
     seed: int | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
     blanks: str | None = None,
 ) -> pd.DataFrame:
-    """For each lift and size of an arm, the chance that the interval excludes 0 on the right side.
+    """For each lift and size, the chance that an arm's interval excludes 0 on the right side.
 
-    Give pilot `data` with its `outcome`, or state `p_zero` and `cv`, the positive amounts' sd over
-    their mean (they are then lognormal). `lift` is the whole relative change in the mean;
-    `p_zero_effect` says how much the chance of a zero changes along with it.
+    Give pilot `data` with its columns, as for `experiment`. Or state `p_zero` and `cv`, the
+    positive amounts' sd over their mean (they are then lognormal), and for clusters their
+    `cluster_size` and `icc`. `lift` is the whole relative change in the mean; `p_zero_effect` says
+    how much the chance of a zero changes along with it. `sizes` are rows per arm, on average.
+
+    `solve="size"` finds the size that gives this `power` for each lift, and `solve="lift"` the
+    smallest lift for each size. `allocation` is the arms' shares, with the control first.
     """
-    rng, left = np.random.default_rng(checked_seed(seed)), 1.0
-    if data is not None:
-        y, left = _pilot(Source.of(data, sheet, encoding, blanks), outcome, as_list(covariates))
-        share, amounts = float(np.mean(y > 0)), y[y > 0]
-    elif isinstance(p_zero, Real) and 0 <= p_zero < 1 and isinstance(cv, Real) and 0 <= cv < 100:
-        scores = special.ndtri((np.arange(100_000) + 0.5) / 100_000)
-        share, amounts = 1 - p_zero, np.exp(np.sqrt(np.log1p(cv**2)) * scores)
-    else:
-        raise ModelError("Give pilot data, or p_zero (from 0 to under 1) and cv (from 0 to 100).")
-    lifts = np.atleast_1d(lift)
     if (
-        lifts.dtype.kind not in "if"
-        or not (lifts > -1).all()
-        or not 0 < share - p_zero_effect <= 1
-        or not 0 < level < 1
+        solve not in (None, "size", "lift")
+        or (solve == "size" and sizes is not None)
+        or (solve == "lift" and sizes is None)
+    ):
+        raise ModelError("Give solve='size' with lifts and no sizes, or solve='lift' with sizes.")
+    if not all(isinstance(each, Real) for each in (level, power, p_zero_effect)) or not (
+        0 < level < 1 and 1 - level < power < 0.9991
     ):
         raise ModelError(
-            "lift must be above -1 and level between 0 and 1, and the chance of a zero must stay "
-            "from 0 to under 1 after p_zero_effect."
+            "level is a probability such as 0.95, and power one such as 0.8, up to 0.999."
         )
-    if sizes is None:
-        relative = left * (np.mean(amounts**2) / amounts.mean() ** 2 / share - 1)
-        enough = 16 * relative / max(np.abs(lifts).max(), 1e-3) ** 2
-        sizes = sorted(
-            {max(10, int(float(f"{enough * k:.2g}"))) for k in (0.125, 0.25, 0.5, 1, 2, 4)}
+    shares, lifts = _shares(allocation, arms), _checked_lifts(lift)
+    if data is None:
+        if any([outcome, as_list(covariates), unit, per, cluster, weights, cap]):
+            raise ModelError("Columns and cap need pilot data. Without it, state p_zero and cv.")
+        pilot = stated_pilot(p_zero, cv, cluster_size, icc)
+    elif not isinstance(outcome, str | int) or cluster_size or icc:
+        raise ModelError("Name the pilot's outcome with outcome=, and any clusters with cluster=.")
+    else:
+        roles = Roles(
+            [outcome], None, as_list(covariates), [], [], unit, cluster, per, weights, cap
         )
-    rows = []
-    for each in lifts:
-        treated = amounts * (1 + each) * share / (share - p_zero_effect)
-        truth = each * share * amounts.mean()
-        for size in np.atleast_1d(sizes):
-            count = checked_count(
-                "A size", int(size) if size == int(size) else size, 10**12, least=2
+        pilot = read_pilot(Source.of(data, sheet, encoding, blanks), roles)
+    plan = _Plan(
+        Pilot(lru_cache(2)(pilot.arm), pilot.cluster_size),
+        shares,
+        p_zero_effect,
+        level,
+        checked_seed(seed),
+    )
+    if solve == "size":
+        pairs = [(each, _size_for(plan, each, power)) for each in lifts]
+    elif solve == "lift":
+        sign = -1.0 if lifts[0] < 0 else 1.0
+        pairs = [(_lift_for(plan, size, power, sign), size) for size in _checked_sizes(sizes)]
+    else:
+        if sizes is None:
+            enough = plan.rough_size(max(lifts, key=abs) or 1e-3, 0.8)
+            sizes = sorted(
+                {
+                    int(np.clip(float(f"{enough * 2.0**k:.2g}"), 10, _MOST_ROWS))
+                    for k in range(-3, 3)
+                }
             )
-            arms = (
-                _arm(rng, count, share, amounts),
-                _arm(rng, count, share - p_zero_effect, treated),
-            )
-            effect = truth + left**0.5 * (arms[1][0] - arms[0][0] - truth)
-            half = special.stdtrit(count - 1, (1 + level) / 2) * np.sqrt(
-                left * (arms[0][1] + arms[1][1])
-            )
-            decisive = (np.sign(each) * effect if each else np.abs(effect)) > half
-            rows.append((each, count, decisive.mean(), np.median(half) / (share * amounts.mean())))
-    return pd.DataFrame(rows, columns=["lift", "rows_per_arm", "power", "lift_margin"])
+        pairs = [(each, size) for each in lifts for size in _checked_sizes(sizes)]
+    return pd.DataFrame([plan.row(*pair) for pair in pairs])

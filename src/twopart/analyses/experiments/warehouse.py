@@ -1,233 +1,130 @@
-"""A lazy frame reduced by its own engine to cells, and the cells to rows that fit alike."""
+"""A lazy frame reduced by its own engine to cells, and the cells to rows that stand in for it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from itertools import combinations_with_replacement
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from twopart.errors import DataError, LimitError, ModelError, warn
-from twopart.families import Observations, check_outcome, get_family, suggest_family
-from twopart.families.body import Body
-from twopart.tables import Source
-from twopart.tables.blanks import ask_about_blanks, zeros_note
-from twopart.tables.frames import in_memory, narwhals_frame, selected
-from twopart.tables.labels import find_columns
+from twopart.analyses.experiments.covariates import safe_log
+from twopart.analyses.experiments.events import Events
+from twopart.analyses.experiments.scales import Scale, Survey
+from twopart.errors import LimitError
+from twopart.tables.frames import in_memory
 
-WEIGHT = "rows represented"
 MOST_CELLS = 1_000_000
-_BINNED_CELLS = 2000
-_STATISTICS: dict[str, Callable[[Any], Any]] = {  # those that a body can call sufficient
-    "y": lambda y: y,
-    "log y": lambda y: y.log(),
-    "(log y)²": lambda y: y.log() ** 2,
-    "log(1 − y)": lambda y: (1 - y).log(),
+_MOST_VALUES = 100_000_000  # cells × the sums of each
+_EXACT_COUNTS = 200  # larger counts share a cell with those within 2%
+_SHARE_OF_SQUARES = 1e-3  # an outcome this large is kept by itself, in case it drives the result
+# The kinds of cell that hold more than one value. In the others, the kind is that value.
+NEGATIVE, FRACTIONS, AMOUNTS = -1.0, -2.0, -3.0
+# What a body can call sufficient, but for y itself.
+STATISTICS: dict[str, Callable[[Any], Any]] = {
+    "log y": safe_log,
+    "(log y)²": lambda y: safe_log(y) * safe_log(y),
+    "log(1 − y)": lambda y: safe_log(1 - y),
 }
 
 
-@dataclass(frozen=True)
-class Cells:
-    """Rows with the data's own likelihood. Their outcomes' mean and variance are kept apart."""
-
-    frame: pd.DataFrame
-    y: np.ndarray
-    variance: np.ndarray
-    family: str
-    notes: list[str]
+def _origin(scale: Scale) -> float:
+    """Products are summed about this, so that they keep their digits."""
+    return scale.typical if scale.least > 0 else 0.0
 
 
-def lazy_frame(source: Source) -> Any:
-    """The data as a narwhals lazy frame, or None if they are in memory or in a file."""
-    if source.is_file or isinstance(source.data, pd.DataFrame | dict | list):
-        return None
-    frame = narwhals_frame(source.data)
-    return frame if hasattr(frame, "collect") else None
-
-
-@dataclass(frozen=True)
-class _Columns:
-    """What the engine calls each column. The outcome is y."""
-
-    alias: dict[str, str]
-    binned: list[str]  # numeric covariates
-    plain: list[str]  # columns whose every value gets cells of its own
-    weights: str | None
-
-    @property
-    def numbers(self) -> list[str]:
-        return ["y", *self.binned, *filter(None, [self.weights])]
-
-
-def _prepared(
-    nw: Any, frame: Any, outcome: str, labels: list[str], covariates: list[str], weights: str | None
-) -> tuple[Any, _Columns]:
-    """The wanted columns under plain names, with numbers as floats and NaN as null."""
-    wanted = list(dict.fromkeys([outcome, *labels, *covariates, *filter(None, [weights])]))
-    frame = selected(frame, find_columns(frame.collect_schema().names(), wanted, ()))
-    frame = frame.rename({"c0": "y"})
-    schema = frame.collect_schema()
-    alias = dict(zip(wanted, schema.names(), strict=True))
-    for name in (outcome, *filter(None, [weights])):
-        if not (schema[alias[name]].is_numeric() or schema[alias[name]] == nw.Boolean):
-            raise DataError(f"Column {name!r} must hold numbers. Cast it in the lazy frame.")
-    binned = [alias[n] for n in covariates if n not in labels and schema[alias[n]].is_numeric()]
-    plain = [alias[n] for n in dict.fromkeys([*labels, *covariates]) if alias[n] not in binned]
-    columns = _Columns(alias, list(dict.fromkeys(binned)), plain, alias.get(weights or ""))
-    frame = frame.with_columns(nw.col(name).cast(nw.Float64) for name in columns.numbers)
-    floats = [name for name, kind in frame.collect_schema().items() if kind.is_float()]
-    without_nan = (nw.when(~nw.col(n).is_nan()).then(nw.col(n)).alias(n) for n in floats)
-    return frame.with_columns(without_nan), columns
-
-
-def _overview(nw: Any, frame: Any, numbers: list[str]) -> pd.Series:
+def _kind(counts: bool) -> nw.Expr:
     y = nw.col("y")
-    flags = {"whole": y == y.floor(), "zero": y == 0, "one": y == 1}
-    frame = frame.with_columns(**{k: flag.cast(nw.Int64) for k, flag in flags.items()})
-    wanted = [nw.len().alias("kept"), *(nw.col(name).sum() for name in flags)]
-    for name in numbers:
-        wanted += [
-            getattr(nw.col(name), how)().alias(f"{name} {how}")
-            for how in ("min", "max", "mean", "std")
-        ]
-    return in_memory(frame.select(*wanted)).iloc[0].astype(float)
+    if counts:
+        large = ((safe_log(y) * 50).floor() / 50).exp().ceil()
+        positive = nw.when(y > _EXACT_COUNTS).then(large).otherwise(y)
+    else:
+        inside = nw.when(y < 1).then(FRACTIONS).otherwise(AMOUNTS)
+        positive = nw.when((y == 0) | (y == 1)).then(y).otherwise(inside)
+    return nw.when(y < 0).then(NEGATIVE).otherwise(positive)
 
 
-def _family(overview: pd.Series, given: str | None, outcome: str) -> str:
-    """A few values that stand for the outcome's support let the usual checks speak."""
-    least, most = overview["y min"], overview["y max"]
-    examples = [least, most, *[0.0] * bool(overview["zero"]), *[1.0] * bool(overview["one"])]
-    if overview["whole"] < overview["kept"] and least == np.floor(least):
-        examples.append(0.5)
-    family = get_family(given or suggest_family(examples))
-    if not (family.body.sufficient or family.body.discrete):
-        raise ModelError(
-            f"A {family.body.name.title()} body has no sufficient statistics, so it cannot be "
-            "fitted to a lazy frame. Use hurdle_gamma or hurdle_lognormal, or collect the data "
-            "first."
-        )
-    if family.body.discrete and overview["whole"] < overview["kept"]:
-        raise DataError(f"{outcome!r} is not all whole counts. Use {suggest_family(examples)}.")
-    check_outcome(
-        family, Observations.exact(np.array(examples)), outcome, lambda _: "the lazy frame"
-    )
-    return family.name
+def _scattered(events: Events, survey: Survey) -> dict[str, float]:
+    """The columns that vary within a cell, each with its origin."""
+    names = events.frame.collect_schema().names()
+    origins = {name: 0.0 for name in ("y", "per") if name in names}
+    scales = {plain: survey.scales[name] for name, plain in events.numbers.items()}
+    return origins | {plain: _origin(scale) for plain, scale in scales.items() if not scale.listed}
 
 
-def _grouped(nw: Any, frame: Any, columns: _Columns, overview: pd.Series, body: type[Body]) -> Any:
-    """The query for each cell's sums."""
-    count = _bin_count(columns)
-    y, weight = nw.col("y"), nw.col(columns.weights) if columns.weights else nw.col("y") * 0 + 1
-    inside = (y > 0) & (y < body.upper) if body.upper == 1 else y > 0
-    # Counts are tallied by value. Otherwise zeros, ones and the rest each get cells of their own.
-    keys = {"kind": y if body.discrete else nw.when(inside).then(-1.0).otherwise(y)}
-    for name in columns.binned:
-        least, most, mean, sd = (overview[f"{name} {how}"] for how in ("min", "max", "mean", "std"))
-        start, end = max(least, mean - 3 * sd), min(most, mean + 3 * sd)
-        scale = count / (end - start) if end > start else 0.0
-        keys[f"{name} bin"] = ((nw.col(name) - start) * scale).floor().clip(0, count - 1)
-    safe = nw.when(inside).then(y).otherwise(0.5)
-    sums = {"n": weight, "y": y * weight, "square": y * y * weight}
-    sums |= {
-        f"mean {k}": _STATISTICS[name](safe) * weight for k, name in enumerate(body.sufficient)
+def cells_of(events: Events, survey: Survey, stepped: Collection[str]) -> pd.DataFrame:
+    """Each cell's keys and sums. Its `w` counts its rows, and a number is its least there.
+
+    The `stepped` numbers are cut finely enough to serve as strata.
+    """
+    y, w, names = nw.col("y"), nw.col("w"), events.frame.collect_schema().names()
+    keys = {
+        name: nw.col(name) for name in ("arm", "cluster", *events.labels.values()) if name in names
     }
-    sums |= {name: nw.col(name) * weight for name in columns.binned}
-    grouped = frame.select(*columns.plain, **keys, **sums).group_by(*columns.plain, *keys)
-    return grouped.agg(*(nw.col(name).sum() for name in sums))
-
-
-def _bin_count(columns: _Columns) -> int:
-    return int(np.clip(_BINNED_CELLS ** (1 / max(len(columns.binned), 1)), 2, 40))
-
-
-def _count(nw: Any, frame: Any) -> int:
-    return int(frame.select(nw.len().alias("n")).collect().item())
-
-
-def _cells(nw: Any, grouped: Any, columns: _Columns, rows: float) -> pd.DataFrame:
-    """Each numeric covariate takes the mean of its bin."""
-    if rows > MOST_CELLS and _count(nw, grouped) > MOST_CELLS:
+    keys["kind"] = _kind(survey.whole)
+    keys["large"] = nw.when(y * y > _SHARE_OF_SQUARES * survey.squares).then(y).otherwise(0.0)
+    for name, plain in events.numbers.items():
+        keys[f"{plain} key"] = survey.scales[name].key(nw.col(plain))
+        if name in stepped:
+            keys[f"{plain} step"] = (nw.col(plain) / survey.scales[name].step).floor()
+    centred = {name: nw.col(name) - origin for name, origin in _scattered(events, survey).items()}
+    sums = {"w": w} | {f"{name} sum": own * w for name, own in centred.items()}
+    for first, second in combinations_with_replacement(centred, 2):
+        sums[f"{first} × {second}"] = centred[first] * centred[second] * w
+    if not survey.whole:
+        sums |= {name: statistic(y) * w for name, statistic in STATISTICS.items()}
+    sums |= {name: nw.col(name) for name in names if name.endswith("varies")}
+    least = list(events.numbers.values())
+    grouped = events.frame.select(*least, **keys, **sums).group_by(*keys)
+    query = grouped.agg(nw.col(*sums).sum(), *(nw.col(name).min() for name in least))
+    most = min(MOST_CELLS, _MOST_VALUES // len(sums))
+    # Dask's head would look at the first partition alone.
+    dask = "dask" in type(query.to_native()).__module__
+    cells = in_memory(query if dask else query.head(most + 1))
+    if len(cells) > most:
         raise LimitError(
-            f"These columns make over {MOST_CELLS:,} cells. Drop a covariate with many values, or "
-            "reduce each cluster to one row in the lazy frame."
+            f"These columns make over {most:,} cells. Drop a covariate with many values, or sum "
+            "each cluster's rows with unit=."
         )
-    order = [*columns.plain, "kind", *(f"{name} bin" for name in columns.binned)]
-    cells = in_memory(grouped).query("n > 0").sort_values(order, ignore_index=True)
-    for name in columns.binned:
-        bins = cells.groupby(f"{name} bin")
-        means = bins[name].transform("sum") / bins["n"].transform("sum")
-        cells[name] = means.map("{:.12g}".format).astype(float)
-    return cells
+    numbers = [name for name in cells if name not in ("cluster", *events.labels.values())]
+    cells = cells.astype(dict.fromkeys(numbers, float))
+    cells[list(sums)] = cells[list(sums)].fillna(0)
+    return cells.sort_values(list(keys), ignore_index=True)
 
 
-def _refuse_wild_numbers(overview: pd.Series, columns: _Columns) -> None:
-    for name, own in columns.alias.items():
-        if own in columns.numbers[1:]:
-            least, most = overview[f"{own} min"], overview[f"{own} max"]
-            if not np.isfinite([least, most]).all() or (own == columns.weights and least < 0):
-                raise DataError(
-                    f"Column {name!r} runs from {least:g} to {most:g}. Mend it in the lazy frame."
-                )
+def cell_means(cells: pd.DataFrame, events: Events, survey: Survey) -> pd.DataFrame:
+    """Of the columns that vary within a cell."""
+    origins = _scattered(events, survey)
+    return pd.DataFrame(
+        {name: cells[f"{name} sum"] / cells["w"] + origins[name] for name in origins}
+    )
 
 
-def _as_rows(
-    cells: pd.DataFrame, table: pd.DataFrame, outcome: str, family: str
-) -> tuple[Any, ...]:
-    """A cell of amounts becomes two rows. Also each row's own cell's mean and variance."""
-    amounts = cells["kind"] < 0
-    mean = np.where(amounts, cells["y"] / cells["n"], cells["kind"])
-    variance = np.where(amounts, np.maximum(cells["square"] / cells["n"] - mean**2, 0), 0)
-    twice = np.flatnonzero(amounts)
-    rows = np.append(np.arange(len(cells)), twice)
-    outcomes = cells["kind"].to_numpy(float)[rows]
-    if len(twice):
-        first, second = ((cells[f"mean {k}"] / cells["n"]).to_numpy()[twice] for k in (0, 1))
-        outcomes[twice], outcomes[len(cells) :] = get_family(family).body.twins(first, second)
-    weights = np.where(amounts, cells["n"] / 2, cells["n"])[rows]
-    frame = table.iloc[rows].reset_index(drop=True).assign(**{outcome: outcomes, WEIGHT: weights})
-    return frame, mean[rows], variance[rows]
+def stand_ins(
+    cells: pd.DataFrame, events: Events, survey: Survey
+) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    """Rows with each cell's means and covariances: their cells, their weights and their values.
 
-
-def summarise_lazily(
-    frame: Any,
-    outcome: str,
-    labels: list[str],
-    covariates: list[str],
-    family: str | None,
-    weights: str | None,
-    blanks: str | None,
-) -> Cells:
-    """Numeric covariates are binned. Labels are read, and rows dropped, as they are in memory."""
-    import narwhals as nw
-
-    frame, columns = _prepared(nw, frame, outcome, labels, covariates, weights)
-    whole, total, notes = frame, _count(nw, frame), []
-    if blanks == "zero" and (blank := _count(nw, frame.filter(nw.col("y").is_null()))):
-        frame, notes = frame.with_columns(nw.col("y").fill_null(0)), [zeros_note(outcome, blank)]
-    frame = frame.drop_nulls()
-    roles = dict.fromkeys(covariates, "either") | dict.fromkeys(labels, "label")
-    while True:
-        overview = _overview(nw, frame, columns.numbers)
-        if blanks is None and overview["kept"] < total and not overview["zero"] > 0:
-            ask_about_blanks(outcome, _count(nw, whole.filter(nw.col("y").is_null())), total)
-        if not overview["kept"]:
-            raise DataError("The table has no complete rows.")
-        _refuse_wild_numbers(overview, columns)
-        chosen = _family(overview, family, outcome)
-        grouped = _grouped(nw, frame, columns, overview, get_family(chosen).body)
-        cells = _cells(nw, grouped, columns, total)
-        named = pd.DataFrame({name: cells[columns.alias[name]] for name in roles})
-        table, _ = Source.of_rows(named).read(roles, roles=roles)
-        # Only the reader knows which labels mean "missing". If any do, the engine starts again.
-        gaps = {columns.alias[n]: named[n][table[n].isna()].unique().tolist() for n in roles}
-        if not any(gaps.values()):
-            break
-        frame = frame.filter(*(~nw.col(name).is_in(own) for name, own in gaps.items() if own))
-    if dropped := total - overview["kept"]:
-        notes.append(f"{dropped:,.0f} of {total:,.0f} rows dropped for missing values.")
-    for note in notes:
-        warn(note)
-    if columns.binned:
-        notes.append(f"Numeric covariates were cut into at most {_bin_count(columns)} bins each.")
-    rows, mean, variance = _as_rows(cells, table, outcome, chosen)
-    return Cells(rows, mean, variance, chosen, notes)
+    Two rows lie either side of the mean along each axis of the cell's scatter. A regression needs
+    no more than these moments, so it gives the same answer on them as on the real rows.
+    """
+    means, sizes = cell_means(cells, events, survey), cells["w"].to_numpy()
+    names = list(means)
+    firsts = cells[[f"{name} sum" for name in names]].to_numpy() / sizes[:, None]
+    seconds = np.empty((len(cells), len(names), len(names)))
+    for j, k in combinations_with_replacement(range(len(names)), 2):
+        seconds[:, j, k] = seconds[:, k, j] = cells[f"{names[j]} × {names[k]}"] / sizes
+    covariance = seconds - firsts[:, :, None] * firsts[:, None]
+    variances = np.einsum("cjj->cj", covariance)
+    real = variances > 1e-12 * np.einsum("cjj->cj", seconds)  # and not the rounding of sums
+    sds = np.sqrt(np.where(real, variances, 0))
+    inverse = np.divide(1, sds, out=np.zeros_like(sds), where=real)
+    lengths, axes = np.linalg.eigh(covariance * inverse[:, :, None] * inverse[:, None])
+    cell, axis = np.nonzero(lengths > 1e-10)
+    rank = np.bincount(cell, minlength=len(cells))
+    shifts = axes[cell, :, axis] * sds[cell] * np.sqrt(rank[cell] * lengths[cell, axis])[:, None]
+    points = np.flatnonzero(rank == 0)
+    owners = np.concatenate([cell, cell, points])
+    shifts = np.vstack([shifts, -shifts, np.zeros((len(points), len(names)))])
+    weights = (sizes / np.maximum(2 * rank, 1))[owners]
+    return owners, weights, means.iloc[owners].reset_index(drop=True) + shifts

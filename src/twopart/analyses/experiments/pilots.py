@@ -1,0 +1,141 @@
+"""What planning knows of the units to come: from pilot data, or from a few stated figures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from scipy import special
+
+from twopart.analyses.experiments.basis import basis_of
+from twopart.analyses.experiments.corrected import Corrected, Response, unseen_square
+from twopart.analyses.experiments.events import open_table
+from twopart.analyses.experiments.roles import Roles
+from twopart.analyses.experiments.rows import Collected
+from twopart.analyses.experiments.units import summing
+from twopart.errors import DataError, ModelError, warn
+from twopart.tables import Source
+
+_POINTS = (np.arange(100_000) + 0.5) / 100_000
+_FEW = 50  # units that are not zero
+
+
+@dataclass(frozen=True)
+class Population:
+    """An arm's independent units, with deviations as shares of the control's mean."""
+
+    deviations: np.ndarray  # what adjustment leaves of them, the largest first
+    chances: np.ndarray
+    taking_part: float  # the share that is not zero
+    unseen: float  # the square that an arm allows for
+
+    @classmethod
+    def of(cls, y: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> "Population":
+        chances, order = (
+            weights / weights.sum(),
+            np.argsort(-np.abs(residuals - np.average(residuals, weights=weights))),
+        )
+        share = float(chances @ (y != 0))
+        unseen = (
+            unseen_square(1 - share, chances @ y / share, chances @ y**2 / share)
+            if (y == 0).any()
+            else 0.0
+        )
+        return cls((residuals - chances @ residuals)[order], chances[order], share, unseen)
+
+    @property
+    def variance(self) -> float:
+        return float(self.chances @ self.deviations**2)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    arm: Callable[
+        [float, float], Population
+    ]  # from its lift and its change in the chance of a zero
+    cluster_size: float | None  # the mean number of rows
+
+
+def _share_after(share: float, p_zero_effect: float) -> float:
+    if not 0 < share - p_zero_effect <= 1 + 1e-12 or (share > 1 - 1e-12 and p_zero_effect < 0):
+        raise ModelError("After p_zero_effect, the chance of a zero must be from 0 to under 1.")
+    return share - p_zero_effect
+
+
+def _from_units(
+    y: np.ndarray, residuals: np.ndarray, weights: np.ndarray
+) -> Callable[[float, float], Population]:
+    """Both are shares of the mean."""
+    if y.all():  # the treatment may bring zeros where there were none
+        y, residuals, weights = np.append(y, 0), np.append(residuals, -1), np.append(weights, 0)
+    share = np.average(y != 0, weights=weights)
+
+    def arm(lift: float, p_zero_effect: float) -> Population:
+        after = _share_after(share, p_zero_effect)
+        zeros = weights * (y == 0) if share < 1 else 1.0 * (y == 0)
+        chances = (
+            after * weights * (y != 0) / (weights @ (y != 0))
+            + max(1 - after, 0) * zeros / zeros.sum()
+        )
+        own, kept = y * (1 + lift) * share / after, chances > 0
+        return Population.of(own[kept], (own - (y - residuals) * (1 + lift))[kept], chances[kept])
+
+    return arm
+
+
+def stated_pilot(p_zero: float | None, cv: float, cluster_size: float | None, icc: float) -> Pilot:
+    if not (
+        isinstance(p_zero, Real) and 0 <= p_zero < 1 and isinstance(cv, Real) and 0 <= cv < 100
+    ):
+        raise ModelError("Give pilot data, or p_zero (from 0 to under 1) and cv (from 0 to 100).")
+    share = 1 - p_zero
+    if cluster_size is None and not icc:
+        amounts = np.exp(np.sqrt(np.log1p(cv**2)) * special.ndtri(_POINTS))
+        y, weights = amounts / amounts.mean() / share, np.full(len(amounts), share / len(amounts))
+        if p_zero:
+            y, weights = np.append(y, 0), np.append(weights, p_zero)
+        return Pilot(_from_units(y, y - 1, weights), None)
+    if not (
+        isinstance(cluster_size, Real)
+        and cluster_size >= 1
+        and isinstance(icc, Real)
+        and 0 <= icc <= 1
+    ):
+        raise ModelError("Clusters need cluster_size (1 or more) and icc (from 0 to 1).")
+
+    def arm(lift: float, p_zero_effect: float) -> Population:
+        """A cluster's mean is taken to be gamma."""
+        of_row = (1 + cv**2) / _share_after(share, p_zero_effect) - 1
+        variance = max(of_row * (1 + (cluster_size - 1) * icc) / cluster_size, 1e-12)
+        y = (1 + lift) * special.gammaincinv(1 / variance, _POINTS[25::50]) * variance + 1e-300
+        return Population.of(y, y, np.ones(len(y)))
+
+    return Pilot(arm, float(cluster_size))
+
+
+def read_pilot(source: Source, roles: Roles) -> Pilot:
+    """The pilot is adjusted just as the experiment will be."""
+    outcome = roles.outcomes[0]
+    rows = Collected(open_table(source, roles).events(outcome, None), roles).rows
+    units, response = rows.units, Response.of(rows.y, rows.per, rows.units.weights)
+    if units.sizes[0] < 2 or np.ptp(rows.y) == 0:
+        raise DataError(f"{outcome!r} does not vary in the pilot data. Use a larger pilot.")
+    mean = np.average(rows.y, weights=units.weights)
+    if mean <= 0:
+        raise DataError(f"The mean of {outcome!r} in the pilot is not positive, so it has no lift.")
+    if (count := units.count(rows.y != 0)) < _FEW and units.cluster is None:
+        warn(f"The pilot has only {count:.0f} non-zero outcomes, so the plan is rough.")
+    corrected = Corrected(units, basis_of(rows, roles.covariates), [response])
+    y, residuals = rows.y / mean, corrected.residuals @ response.guide / mean
+    if units.cluster is None:
+        return Pilot(_from_units(y, residuals, units.weights), None)
+    size = units.weights.sum() / units.sizes[0]
+    total = summing(units.cluster, units.weights / size)
+    of_clusters = _from_units(total @ y, total @ residuals, np.ones(total.shape[0]))
+
+    def arm(lift: float, p_zero_effect: float) -> Population:
+        if p_zero_effect:
+            raise ModelError("A pilot of clusters takes a lift alone, with no p_zero_effect.")
+        return of_clusters(lift, 0.0)
+
+    return Pilot(arm, size)
