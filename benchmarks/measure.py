@@ -1,5 +1,8 @@
 """What is measured of every sampler, by the same code: effective draws a second, and agreement."""
 
+import os
+import subprocess
+import time
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,3 +51,15 @@ def disagreement(ours: Run, theirs: Run) -> tuple[float, str]:
     variances = (shares * (1 - shares))[:, None] * sum(1 / _ess(each, "mean") for each in below)
     scores = (np.abs(gaps) / np.sqrt(variances)).max(axis=0)
     return float(scores.max()), names[scores.argmax()]
+
+
+def timed(*command: object, **settings: str) -> tuple[float, float, str]:
+    """Seconds, peak memory in GB, and standard output."""
+    start = time.perf_counter()
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    process = subprocess.Popen(list(map(str, command)), env=os.environ | settings, **options)
+    out = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command[:3]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1e6, out

@@ -1,9 +1,7 @@
 """Jobs timed from start to end, most of them in a new process."""
 
 import contextlib
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -11,6 +9,8 @@ import time
 import numpy as np
 
 import twopart as tp
+from benchmarks.events import events
+from benchmarks.measure import timed
 from benchmarks.peers import jags_peer
 from benchmarks.problems import Trial
 from benchmarks.race import DRAWS, run_twopart
@@ -47,18 +47,6 @@ import duckdb, twopart as tp
 rows = duckdb.read_parquet('{}')
 print(tp.experiment(rows, outcome="y", treatment="arm", covariates=["x", "country"]))
 """
-
-
-def timed(*command: object, **settings: str) -> tuple[float, float, str]:
-    """Seconds, peak memory in GB, and standard output."""
-    start = time.perf_counter()
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    process = subprocess.Popen(list(map(str, command)), env=os.environ | settings, **options)
-    out = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command[:3]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6, out
 
 
 def compilation() -> str:
@@ -123,6 +111,7 @@ JOBS = {
     "first compilation": compilation,
     "a million rows": million_rows,
     "warehouse": warehouse,
+    "events": events,
     "experiment command": experiment,
     "1,600-fit study": study,
 }

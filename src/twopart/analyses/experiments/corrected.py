@@ -12,27 +12,12 @@ from scipy import sparse, special
 
 from twopart.analyses.experiments.basis import Basis
 from twopart.analyses.experiments.slopes import BLOCK, Regression
+from twopart.analyses.experiments.tails import lopsided, unseen_square, welch_freedom
 from twopart.analyses.experiments.units import Units, summing
 
 SHAPE = 4, 1000  # of the draws, as for a fit's chains
 DRAWS = SHAPE[0] * SHAPE[1]
-
-
-def unseen_square(zero_share: float, mean: float, mean_square: float) -> float:
-    """The squared deviation of one more unit of the rarer sort: a buyer, or else a zero.
-
-    An arm with few buyers has probably not met its largest, and one with none shows no variance
-    at all. Each arm's variance allows for one unit that it has not seen. The moments are of the
-    values that are not zero.
-    """
-    return zero_share * mean_square + (1 - zero_share) * ((1 - zero_share) * mean) ** 2
-
-
-def welch_freedom(variances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """Of each arm's difference from the control, which is first along the first axis."""
-    total = variances[1:] + variances[0]
-    spread = variances[1:] ** 2 / freedom[1:] + variances[0] ** 2 / freedom[0]
-    return np.divide(total**2, spread, out=np.ones_like(total), where=spread > 0).clip(min=1)
+_STRETCHES = 250
 
 
 @dataclass(frozen=True)
@@ -63,6 +48,12 @@ def _even_normals(count: int, rng: np.random.Generator) -> np.ndarray:
     half = rng.standard_normal((count, DRAWS // 2))
     half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
     return np.hstack([half, -half])
+
+
+def _student_stretch(freedom: float) -> np.ndarray:
+    """What turns normal draws into Student's. Mirrored draws are stretched alike."""
+    shares = (np.arange(_STRETCHES) + 0.5) / _STRETCHES
+    return np.tile(np.sqrt(freedom / special.chdtri(freedom, shares)), DRAWS // _STRETCHES)
 
 
 class Corrected:
@@ -190,20 +181,40 @@ class Corrected:
         of_all = effective(units.assigned) * units.free / units.sizes - self._used[0]
         return np.maximum(np.minimum(of_all, effective(units.assigned * taking_part) + 1), 1)
 
+    def _cubes(self, residuals: np.ndarray) -> np.ndarray:
+        """The third moment of each arm's mean. The arms of a stratum pool their shape, since a
+        small arm has seldom seen its own."""
+        units = self.units
+        terms = residuals * self.reach
+        if units.cluster is not None:
+            terms = np.bincount(units.piece, terms * units.weights)[units.piece]
+        counts = units.by_cell(units.assigned)
+        sizes = units.by_cell(units.assigned * np.abs(terms)) / counts
+        scaled = terms / np.maximum(sizes.ravel()[units.cell], 1e-300)
+        shapes = units.by_cell(units.assigned * scaled * scaled**2).sum(axis=1) / counts.sum(axis=1)
+        return shapes @ (counts * sizes**3)
+
     def draws(
         self, rng: np.random.Generator, amounts: tuple[float, float] | None = None
     ) -> np.ndarray:
         """(column, arm, draw). `amounts` are the mean and mean square of non-zero values
         elsewhere, for a first column that has none."""
-        arms, guide = self.units.arms, self._responses[0].guide
-        within = self._within_arms() + np.diag(self._unseen(amounts).ravel())
-        leading = np.kron(guide, np.eye(arms))
-        variances = np.diag(leading @ within[: leading.shape[1], : leading.shape[1]] @ leading.T)
-        freedom = welch_freedom(variances, self._freedom())
-        freedom = np.append(freedom.max(), freedom)[:, None]
-        shares = (np.arange(DRAWS // 2) + 0.5) / (DRAWS // 2)
-        stretch = np.tile(np.sqrt(freedom / special.chdtri(freedom, shares)), 2)
+        arms, guide, unseen = self.units.arms, self._responses[0].guide, self._unseen(amounts)
+        within = self._within_arms() + np.diag(unseen.ravel())
         own, shared = np.split(_even_normals(2 * len(within), rng), 2)
-        noise = (_root(within) @ own).reshape(-1, arms, DRAWS) * stretch
+        noise = (_root(within) @ own).reshape(-1, arms, DRAWS)
+
+        # The first response, as the sum that guides it, sets the tails.
+        columns, leading = len(guide), np.kron(guide, np.eye(arms))
+        variances = np.diag(leading @ within[: columns * arms, : columns * arms] @ leading.T)
+        cubes, errors = (
+            self._cubes(self.residuals[:, :columns] @ guide),
+            np.tensordot(guide, noise[:columns], 1),
+        )
+        widths = np.sqrt(1 + lopsided(variances, cubes, unseen[0]) / np.maximum(variances, 1e-300))
+        noise[:columns] *= np.where(errors < 0, widths[0, :, None], widths[1, :, None])
+        freedom = welch_freedom(variances, self._freedom())
+        noise *= np.array([_student_stretch(each) for each in (freedom.max(), *freedom)])
+
         noise += (_root(self._between_units()) @ shared).reshape(-1, arms, DRAWS)
         return self.means[..., None] + noise[..., rng.permutation(DRAWS)]

@@ -2,7 +2,8 @@
 
 Its columns are y, arm (a code, with 0 for the control) and w (a frequency); per, unit and cluster
 if there are any; and t0, t1 and so on for the traits. Rows that lack one of the first six are
-dropped. A missing trait drops nothing.
+dropped, but a warehouse's blank ids are left for later steps, which read them anyway. A missing
+trait drops nothing.
 """
 
 from collections.abc import Callable
@@ -29,8 +30,6 @@ from twopart.tables import Source, complete_rows, row_label
 from twopart.tables.blanks import ask_about_blanks, zeros_note
 from twopart.tables.frames import in_memory, narwhals_frame, selected
 from twopart.tables.labels import find_columns
-
-_BLANK_IDS = ["", " ", "#N/A"]
 
 
 @dataclass(frozen=True)
@@ -166,12 +165,11 @@ class _InWarehouse(_Table):
             if self.wanted[name] == "number" and not _is_number(schema[own]):
                 raise DataError(f"Column {name!r} must hold numbers. Cast it in the lazy frame.")
         floats = [name for name, kind in schema.items() if kind.is_float()]
-        frame = frame.with_columns(
-            *(nw.when(~nw.col(name).is_nan()).then(nw.col(name)).alias(name) for name in floats)
-        )
-        frame = frame.with_columns(
-            **{self.alias[name]: each.in_engine(self._inputs) for name, each in self.traits.items()}
-        )
+        frame = _with(frame, {n: nw.when(~nw.col(n).is_nan()).then(nw.col(n)) for n in floats})
+        made = {
+            self.alias[name]: each.in_engine(self._inputs) for name, each in self.traits.items()
+        }
+        frame = _with(frame, made)
         schema = frame.collect_schema()
         self._numbers, self._labels = self.split(lambda name: _is_number(schema[self.alias[name]]))
         tidied = {plain: nw.col(plain).cast(nw.Float64) for plain in self._numbers.values()}
@@ -180,27 +178,25 @@ class _InWarehouse(_Table):
                 tidied[plain] = _rounded_times(frame, plain)
             elif schema[plain] in (nw.Categorical, nw.Enum) and roles.unit:
                 tidied[plain] = nw.col(plain).cast(nw.String)  # a unit takes its least label
-        self._frame = frame.with_columns(**tidied)
+        self._frame = _with(frame, tidied)
 
     def _decoded(self, name: str, cells: pd.Series) -> pd.Series:
         role = "label" if self.traits[name].is_category else "either"
         return _with_dates(read_labels(name, cells, role))
 
     def _with_plain_names(self, outcome: str) -> Any:
-        schema, columns = self._frame.collect_schema(), {}
+        columns = {}
         for plain, name in self.needed(outcome).items():
             own = columns[plain] = nw.col(self._inputs[name])
             if plain in ("y", "w", "per"):
                 columns[plain] = own.cast(nw.Float64)
-            elif plain != "arm" and schema[self._inputs[name]] == nw.String:
-                columns[plain] = nw.when(~own.is_in(_BLANK_IDS)).then(own)
         frame = self._frame.select(*self.alias.values(), **columns)
         constants = {"arm": nw.lit(0), "w": nw.lit(1.0)}
-        return frame.with_columns(**{k: each for k, each in constants.items() if k not in columns})
+        return _with(frame, {k: each for k, each in constants.items() if k not in columns})
 
     def events(self, outcome: str, control: Any) -> Events:
         frame, notes = self._with_plain_names(outcome), []
-        others = [plain for plain in self.needed(outcome) if plain != "y"]
+        others = [plain for plain in self.needed(outcome) if plain not in ("y", "unit")]
         tally = _tally(frame, others)
         total, blank = tally["rows"].sum(), tally["rows"][tally["blank"]].sum()
         if blank and self._blanks == "zero":
@@ -230,6 +226,11 @@ class _InWarehouse(_Table):
         return Events(
             frame, outcome, arms, self._numbers, self._labels, self._decoded, True, notes, unsaid
         )
+
+
+def _with(frame: Any, columns: dict[str, nw.Expr]) -> Any:
+    """A lazy frame refuses to add no columns."""
+    return frame.with_columns(**columns) if columns else frame
 
 
 def _is_number(kind: Any) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import special
 
 from twopart.analyses.experiments.basis import basis_of
-from twopart.analyses.experiments.corrected import Corrected, Response, unseen_square
+from twopart.analyses.experiments.corrected import Corrected, Response
 from twopart.analyses.experiments.events import open_table
 from twopart.analyses.experiments.roles import Roles
 from twopart.analyses.experiments.rows import Collected
+from twopart.analyses.experiments.tails import unseen_square
 from twopart.analyses.experiments.units import summing
 from twopart.errors import DataError, ModelError, warn
 from twopart.tables import Source

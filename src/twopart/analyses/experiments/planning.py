@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import special
 
 from twopart.analyses.experiments.arms import MOST_ARMS, names_a_control, planned_shares
-from twopart.analyses.experiments.corrected import welch_freedom
 from twopart.analyses.experiments.pilots import Pilot, Population, read_pilot, stated_pilot
 from twopart.analyses.experiments.roles import Roles
+from twopart.analyses.experiments.tails import lopsided, welch_freedom
 from twopart.compiled.threads import serial_algebra
 from twopart.errors import ModelError, checked_count, checked_seed
 from twopart.results.averages import as_list
@@ -25,10 +25,8 @@ _MOST_ROWS = 10**12
 _MOST_LIFT = 100.0
 
 
-def _simulated_arm(
-    units: Population, size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The errors of its mean, and their estimated variances."""
+def _simulated_arm(units: Population, size: int, rng: np.random.Generator) -> np.ndarray:
+    """In each simulation: the mean of its deviations, and of their squares, cubes and sizes."""
     reach = units.chances.cumsum()
     large = int(np.searchsorted(reach, _DRAWN / size, side="right"))
     share = min(reach[large - 1], 1.0) if large else 0.0
@@ -36,12 +34,15 @@ def _simulated_arm(
     owner = np.repeat(np.arange(_SIMULATIONS), counts)
     drawn = units.deviations[np.searchsorted(reach, share * rng.random(len(owner)))]
     rest, weights = units.deviations[large:], units.chances[large:] / max(1 - share, 1e-12)
-    mean, square, others = weights @ rest, weights @ rest**2, size - counts
+
+    def powers(x: np.ndarray) -> list[np.ndarray]:
+        return [x, x * x, x * x * x, np.abs(x)]
+
+    usual = np.array(powers(rest)) @ weights
+    sums = np.outer(usual, size - counts)
     scores = special.ndtri((rng.permutation(_SIMULATIONS) + 0.5) / _SIMULATIONS)
-    sums = others * mean + np.sqrt(others * max(square - mean**2, 0)) * scores
-    errors = (sums + np.bincount(owner, drawn, _SIMULATIONS)) / size
-    squares = (others * square + np.bincount(owner, drawn**2, _SIMULATIONS)) / size
-    return errors, np.maximum(squares - errors**2, 0) / (size - 1) + units.unseen / size**2
+    sums[0] += np.sqrt((size - counts) * max(usual[1] - usual[0] ** 2, 0)) * scores
+    return (sums + [np.bincount(owner, each, _SIMULATIONS) for each in powers(drawn)]) / size
 
 
 @dataclass(frozen=True)
@@ -69,15 +70,20 @@ class _Plan:
             self.sizes(rows_per_arm),
             np.random.default_rng(self.seed),
         )
-        errors, variances = np.swapaxes(
-            [_simulated_arm(a, int(n), rng) for a, n in zip(arms, sizes, strict=True)], 0, 1
-        )
-        freedom = np.minimum(sizes - 1, sizes * [each.taking_part for each in arms] + 1)
-        freedom = welch_freedom(variances, freedom[:, None])[0]
-        half = special.stdtrit(freedom, (1 + self.level) / 2) * np.sqrt(variances.sum(axis=0))
+        simulated = [
+            _simulated_arm(each, int(size), rng) for each, size in zip(arms, sizes, strict=True)
+        ]
+        (errors, squares, cubes, spreads), n = np.swapaxes(simulated, 0, 1), sizes[:, None]
+        unseen = np.array([[each.unseen] for each in arms]) / n**2
+        variances = np.maximum(squares - errors**2, 0) / (n - 1) + unseen
+        shape = np.average(cubes / np.maximum(spreads**3, 1e-300), axis=0, weights=sizes)
+        below, above = variances + lopsided(variances, shape * spreads**3 / n**2, unseen)
+        freedom = np.minimum(n - 1, n * [[each.taking_part] for each in arms] + 1)
+        score = special.stdtrit(welch_freedom(variances, freedom)[0], (1 + self.level) / 2)
+        down, up = score * np.sqrt([below[1] + above[0], above[1] + below[0]])
         effect = lift + errors[1] - errors[0]
-        decisive = (np.sign(lift) * effect if lift else np.abs(effect)) > half
-        return float(decisive.mean()), float(np.median(half))
+        decisive = ((effect > down) & (lift >= 0)) | ((effect < -up) & (lift <= 0))
+        return float(decisive.mean()), float(np.median(down + up) / 2)
 
     def rough_size(self, lift: float, power: float) -> float:
         """Rows per arm, by the normal formula."""

@@ -11,9 +11,9 @@ from twopart.analyses.experiments import warehouse
 from twopart.analyses.experiments.events import Events, read_labels
 from twopart.analyses.experiments.roles import Roles
 from twopart.analyses.experiments.scales import Scale, survey
-from twopart.analyses.experiments.totals import MIXED, capped, summed_by_unit, varies
+from twopart.analyses.experiments.totals import MIXED, NAMELESS, capped, summed_by_unit, varies
 from twopart.analyses.experiments.units import Units
-from twopart.errors import DataError, listed
+from twopart.errors import DataError, listed, warn
 from twopart.tables import ordered_levels
 from twopart.tables.labels import MIDNIGHT
 from twopart.tables.text import percent
@@ -85,7 +85,10 @@ class Collected:
         self.roles, self.survey = roles, survey(events, roles)
         events = summed_by_unit(events) if roles.unit else events
         self.events = events if roles.cap is None else capped(events, roles.cap)
+        self._dropped: list[str] = []
         self._collect(())
+        for note in self._dropped:
+            warn(note)
 
     def cut_finely(self, name: str) -> None:
         """Before a number serves as strata. A warehouse's cells may be too coarse for that."""
@@ -97,9 +100,10 @@ class Collected:
         events, self._stepped = self.events, stepped
         self.notes, self.warnings = list(events.notes), list[str]()
         if events.in_warehouse:
-            table = self._with_known_clusters(warehouse.cells_of(events, self.survey, stepped))
+            table = self._with_known_ids(warehouse.cells_of(events, self.survey, stepped))
         else:
             table = events.frame.to_native()
+        self.notes += self._dropped
         self.table = self._without_mixed_units(table)
         labels = {n: events.decoded(n, self.table[plain]) for n, plain in events.labels.items()}
         self._values = labels | {name: self.table[plain] for name, plain in events.numbers.items()}
@@ -108,15 +112,17 @@ class Collected:
         vars(self).pop("rows", None)
         vars(self).pop("traits", None)
 
-    def _with_known_clusters(self, cells: pd.DataFrame) -> pd.DataFrame:
-        if not self.roles.cluster:
-            return cells
-        codes = pd.factorize(read_labels(self.roles.cluster, cells["cluster"]))[0]
-        if lost := cells["w"][codes < 0].sum():
-            self.notes.append(
-                f"{lost:,.0f} of {cells['w'].sum():,.0f} rows dropped for missing values."
-            )
-        return cells.assign(cluster=codes)[codes >= 0]
+    def _with_known_ids(self, cells: pd.DataFrame) -> pd.DataFrame:
+        known = cells["arm"] != NAMELESS
+        if cluster := self.roles.cluster:
+            codes = pd.factorize(read_labels(cluster, cells["cluster"]))[0]
+            cells, known = cells.assign(cluster=codes), known & (codes >= 0)
+        if not known.any():
+            raise DataError("The table has no complete rows.")
+        if lost := cells["w"][~known].sum():
+            total = "" if self.roles.unit else f" of {cells['w'].sum():,.0f}"
+            self._dropped = [f"{lost:,.0f}{total} rows dropped for missing values."]
+        return cells[known]
 
     def _without_mixed_units(self, table: pd.DataFrame) -> pd.DataFrame:
         mixed, unit = table["arm"] == MIXED, self.roles.unit

@@ -69,16 +69,20 @@ class Scale:
             return 1.0
         return float(2 ** np.ceil(np.log2((self.most - self.least) / _MOST_STEPS)))
 
-    def key(self, x: nw.Expr) -> nw.Expr:
-        """Rows with one key lie in one piece. Pieces are cut further for the model's sake."""
-        if self.listed:
-            return x
+    def size(self, x: nw.Expr) -> nw.Expr:
+        """The bin of |x|, from 0. Pieces are cut further, for the model's sake."""
         parts = {1: 6, 2: 3}.get(self.crowd, 1)
         # The model needs the small values of a number that is alone cut up as well.
         first = self._first_cut - (self.crowd == 1)
         score = (safe_log(x.abs()) - self.log_mean) / max(self.log_sd, 1e-12)
-        size = ((score - first) * parts + 1).floor().clip(0, (_LAST_CUT - first) * parts + 1)
-        signed = nw.when(x < 0).then(0 - size).otherwise(size)
+        return ((score - first) * parts + 1).floor().clip(0, (_LAST_CUT - first) * parts + 1)
+
+    def key(self, x: nw.Expr, size: nw.Expr) -> nw.Expr:
+        """Rows with one key lie in one piece."""
+        if self.listed:
+            return x
+        # Engines differ in what they clip a null to.
+        signed = nw.when(x < 0).then(0 - size).otherwise(nw.when(x > 0).then(size))
         return nw.when(x == 0).then(-1.0 if self.zero_apart else 0.0).otherwise(signed)
 
 
@@ -92,23 +96,27 @@ class Survey:
 
 
 def _overview(events: Events, roles: Roles) -> pd.Series:
-    columns, wanted = {}, []
-    for plain in ("y", *events.numbers.values()):
-        columns[f"{plain} fraction"] = nw.col(plain) - nw.col(plain).floor()
-        wanted.append((f"{plain} fraction", "max"))
-    for plain in events.numbers.values():
-        log = safe_log(nw.col(plain).abs())
-        columns |= {f"{plain} log": log, f"{plain} log²": log * log}
-        wanted += [(f"{plain} log", "mean"), (f"{plain} log²", "mean")]
-    for plain in _measured(events, roles):
-        wanted += [(plain, "min"), (plain, "max")]
-    frame = events.frame.with_columns(**columns, square=nw.col("y") * nw.col("y") * nw.col("w"))
-    wanted.append(("square", "sum"))
-    query = frame.select(
-        getattr(nw.col(name), how)().alias(f"{name} {how}") for name, how in wanted
+    numbers, y = list(events.numbers.values()), nw.col("y")
+    # In two steps, so that an engine takes each logarithm once.
+    frame = events.frame.with_columns(
+        square=y * y * nw.col("w"), **{f"{n} log": safe_log(nw.col(n).abs()) for n in numbers}
     )
-    with np.errstate(all="ignore"):
-        return in_memory(query).astype(float).iloc[0]
+    frame = frame.with_columns(
+        **{f"{n} fraction": nw.col(n) - nw.col(n).floor() for n in ("y", *numbers)},
+        **{f"{n} log²": nw.col(f"{n} log") * nw.col(f"{n} log") for n in numbers},
+    )
+    wanted = {
+        "min": list(_measured(events, roles)),
+        "max": [*_measured(events, roles), *(f"{n} fraction" for n in ("y", *numbers))],
+        "mean": [f"{n} {power}" for n in numbers for power in ("log", "log²")],
+        "sum": ["square"],
+    }
+    asked = (
+        getattr(nw.col(*names), how)().name.suffix(f" {how}")
+        for how, names in wanted.items()
+        if names
+    )
+    return in_memory(frame.select(asked)).astype(float).iloc[0]
 
 
 def _measured(events: Events, roles: Roles) -> dict[str, str]:
@@ -129,7 +137,8 @@ def _listed(sizes: dict[str, float]) -> set[str]:
 
 
 def survey(events: Events, roles: Roles) -> Survey:
-    found = _overview(events, roles).fillna(0)
+    with np.errstate(all="ignore"):
+        found = _overview(events, roles).fillna(0)
     for plain, name in _measured(events, roles).items():
         least, most = found[f"{plain} min"], found[f"{plain} max"]
         if max(-least, most) > 1e100:

@@ -8,6 +8,8 @@ from twopart.tables.frames import in_memory
 from twopart.tables.text import number
 
 MIXED = -1  # the arm of a unit that was seen in more than one
+NAMELESS = -2  # and that of the rows with no unit
+_BLANK_IDS = ["", " ", "NA", "#N/A"]
 _BINS_PER_E = 2000
 
 
@@ -25,6 +27,7 @@ def summed_by_unit(events: Events) -> Events:
     frame = frame.group_by("unit").agg(
         nw.col(*summed).sum(),
         nw.col(*held).min(),
+        nw.len().alias("rows"),
         *(nw.col(name).max().alias(f"{name} most") for name in held),
     )
     differs = {
@@ -32,8 +35,12 @@ def summed_by_unit(events: Events) -> Events:
     }
     arm = nw.when(differs.pop("arm")).then(MIXED).otherwise(nw.col("arm"))
     flags = {varies(name): flag.cast(nw.Float64) for name, flag in differs.items()}
-    frame = frame.select(*summed, *differs, **flags, arm=arm)
-    return events.with_frame(frame.with_columns(w=nw.lit(1.0)))
+    nameless = nw.col("unit").is_null()
+    if events.frame.collect_schema()["unit"] == nw.String:
+        nameless = nameless | nw.col("unit").is_in(_BLANK_IDS)
+    arm = nw.when(nameless).then(NAMELESS).otherwise(arm)
+    count = nw.when(nameless).then(nw.col("rows").cast(nw.Float64)).otherwise(1.0)
+    return events.with_frame(frame.select(*summed, *differs, **flags, arm=arm, w=count))
 
 
 def _positive_quantile(frame: nw.LazyFrame, share: float) -> tuple[float, float] | None:
@@ -41,7 +48,7 @@ def _positive_quantile(frame: nw.LazyFrame, share: float) -> tuple[float, float]
 
     A histogram finds the two values that it lies between, so the engine sorts nothing.
     """
-    positive = frame.filter((nw.col("y") > 0) & (nw.col("arm") != MIXED))
+    positive = frame.filter((nw.col("y") > 0) & (nw.col("arm") >= 0))
     positive = positive.with_columns(bin=(nw.col("y").log() * _BINS_PER_E).floor())
 
     def tally(rows: nw.LazyFrame, key: str) -> tuple[np.ndarray, np.ndarray]:

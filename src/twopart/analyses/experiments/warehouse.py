@@ -1,8 +1,7 @@
 """A lazy frame reduced by its own engine to cells, and the cells to rows that stand in for it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from itertools import combinations_with_replacement
-from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -20,12 +19,7 @@ _EXACT_COUNTS = 200  # larger counts share a cell with those within 2%
 _SHARE_OF_SQUARES = 1e-3  # an outcome this large is kept by itself, in case it drives the result
 # The kinds of cell that hold more than one value. In the others, the kind is that value.
 NEGATIVE, FRACTIONS, AMOUNTS = -1.0, -2.0, -3.0
-# What a body can call sufficient, but for y itself.
-STATISTICS: dict[str, Callable[[Any], Any]] = {
-    "log y": safe_log,
-    "(log y)²": lambda y: safe_log(y) * safe_log(y),
-    "log(1 − y)": lambda y: safe_log(1 - y),
-}
+STATISTICS = "log y", "(log y)²", "log(1 − y)"  # what a body can call sufficient, but for y
 
 
 def _origin(scale: Scale) -> float:
@@ -64,7 +58,7 @@ def cells_of(events: Events, survey: Survey, stepped: Collection[str]) -> pd.Dat
     keys["kind"] = _kind(survey.whole)
     keys["large"] = nw.when(y * y > _SHARE_OF_SQUARES * survey.squares).then(y).otherwise(0.0)
     for name, plain in events.numbers.items():
-        keys[f"{plain} key"] = survey.scales[name].key(nw.col(plain))
+        keys[f"{plain} key"] = survey.scales[name].key(nw.col(plain), nw.col(f"{plain} size"))
         if name in stepped:
             keys[f"{plain} step"] = (nw.col(plain) / survey.scales[name].step).floor()
     centred = {name: nw.col(name) - origin for name, origin in _scattered(events, survey).items()}
@@ -72,10 +66,18 @@ def cells_of(events: Events, survey: Survey, stepped: Collection[str]) -> pd.Dat
     for first, second in combinations_with_replacement(centred, 2):
         sums[f"{first} × {second}"] = centred[first] * centred[second] * w
     if not survey.whole:
-        sums |= {name: statistic(y) * w for name, statistic in STATISTICS.items()}
+        log, rest = nw.col("log"), nw.when((y > 0) & (y < 1)).then(1 - y).log()
+        sums |= dict(zip(STATISTICS, (log * w, log * log * w, rest * w), strict=True))
     sums |= {name: nw.col(name) for name in names if name.endswith("varies")}
     least = list(events.numbers.values())
-    grouped = events.frame.select(*least, **keys, **sums).group_by(*keys)
+    sizes = {
+        f"{plain} size": survey.scales[n].size(nw.col(plain)) for n, plain in events.numbers.items()
+    }
+    grouped = (
+        events.frame.with_columns(log=safe_log(y), **sizes)
+        .select(*least, **keys, **sums)
+        .group_by(*keys)
+    )
     query = grouped.agg(nw.col(*sums).sum(), *(nw.col(name).min() for name in least))
     most = min(MOST_CELLS, _MOST_VALUES // len(sums))
     # Dask's head would look at the first partition alone.
