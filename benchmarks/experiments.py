@@ -42,11 +42,11 @@ class Scenario:
             drop=True
         )
 
-    def truths(self) -> np.ndarray:
+    def truths(self, rows: int = _MANY) -> np.ndarray:
         """The effect; or with segments, that in each."""
         if self.real:
             return np.zeros(1)
-        frame = self.make(np.random.default_rng(0), _MANY)
+        frame = self.make(np.random.default_rng(0), rows)
         if "per" in self.options:
             return np.diff([frame[f"y{arm}"].sum() / frame[f"visits{arm}"].sum() for arm in (0, 1)])
         return (
@@ -118,7 +118,7 @@ def outlier(rng: np.random.Generator, rows: int) -> pd.DataFrame:
 def cluttered(rng: np.random.Generator, rows: int) -> pd.DataFrame:
     """Covariates that say nothing: 20 skewed numbers, and a category with many rare levels."""
     frame = tidy(rng, rows)
-    if rows == _MANY:
+    if rows > 100_000:
         return frame
     numbers = {f"noise{k}": rng.lognormal(0, 1.5, rows) for k in range(20)}
     return frame.assign(**numbers, town=[f"t{k}" for k in rng.zipf(1.5, rows) % 300])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import twopart as tp
-from twopart.analyses.experiments import findings as experiments
+from twopart.analyses.experiments import modelled as experiments
 from twopart.checking import checks, loo
 from twopart.columns import patterns
 from twopart.families import FAMILY_NAMES, get_family
@@ -283,7 +283,7 @@ def test_lazy_frames(name, covariates):
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("gap", ["", " ", "NA", np.nan])
 @pytest.mark.parametrize("role", ["treatment", "covariates", "by", "cluster"])
-def test_a_lazy_frames_gaps_are_dropped_as_in_memory(role, gap, engine):
+def test_a_lazy_frames_gaps_are_treated_as_in_memory(role, gap, engine):
     data = simulated("hurdle_lognormal", 1600).assign(user=np.arange(1600) % 200)
     column = {"treatment": "f", "cluster": "user"}.get(role, "s")
     holes = np.arange(1600) % 7 == 0
@@ -291,7 +291,8 @@ def test_a_lazy_frames_gaps_are_dropped_as_in_memory(role, gap, engine):
     data.loc[holes, "y"] *= 20
     options = {"outcome": "y", "treatment": "f", "seed": 1, role: column}
     lazy = tp.experiment(ENGINES[engine](pl.from_pandas(data, nan_to_null=False)), **options)
-    assert "229 of 1,600 rows dropped" in lazy.notes[0]
+    kept = role in ("covariates", "by")
+    assert ("s (229)" if kept else "229 of 1,600 rows dropped") in lazy.notes[0]
     assert_alike(lazy, tp.experiment(data, **options))
 
 

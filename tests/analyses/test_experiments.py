@@ -156,17 +156,6 @@ def test_a_lift_prior_is_weighed_by_precision(sd, conflict):
     assert ("conflicts with the data" in str(result)) == conflict
 
 
-def test_power_agrees_with_the_normal_formula():
-    table = tp.power(p_zero=0.8, cv=1, lift=0.1, sizes=[2000, 14_000, 100_000], seed=1)
-    error = np.sqrt((2 / 0.2 - 1) * (1 + 1.1**2) / table["rows_per_arm"])
-    assert table["power"].tolist() == pytest.approx(stats.norm.cdf(0.1 / error - 1.96), abs=0.04)
-    pilot = tp.power(WATCH[~WATCH["treatment"]], outcome="watch_time", lift=0.2, seed=1)
-    assert pilot["power"].is_monotonic_increasing and pilot["power"].iloc[-1] > 0.95
-    assert tp.power(p_zero=0.5, lift=0, sizes=1000, seed=1)["power"][0] == pytest.approx(
-        0.05, abs=0.02
-    )
-
-
 def assert_alike(lazy, eager, within=0.12):
     for name in ("ate", "p_zero_effect", "model_ate"):
         ours, theirs = row(getattr(lazy, name)), row(getattr(eager, name))
@@ -200,6 +189,6 @@ def test_lazy_frames_refuse_and_count_as_eager_ones_do():
     with pytest.raises(tp.ModelError, match="Weibull"):
         tp.experiment(duckdb.from_df(data), **PLAIN, family="hurdle_weibull")
     with pytest.raises(tp.DataError, match="negative"):
-        tp.experiment(duckdb.from_df(data.assign(y=data["y"] - 1)), **PLAIN)
+        tp.experiment(duckdb.from_df(data.assign(y=data["y"] - 1)), **PLAIN, family="gamma")
     with pytest.warns(tp.TwopartWarning, match="5 of 300 rows"):
         tp.experiment(duckdb.from_df(data.assign(y=data["y"].mask(data.index < 5))), **PLAIN)

@@ -217,4 +217,5 @@ class Corrected:
         noise *= np.array([_student_stretch(each) for each in (freedom.max(), *freedom)])
 
         noise += (_root(self._between_units()) @ shared).reshape(-1, arms, DRAWS)
+        noise -= np.median(noise - noise[:, :1], axis=2, keepdims=True)  # each effect stays put
         return self.means[..., None] + noise[..., rng.permutation(DRAWS)]

@@ -8,7 +8,8 @@ trait drops nothing.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any
 
 import narwhals as nw
@@ -259,7 +260,6 @@ def _with_arm_codes(frame: Any, cells: pd.Series, codes: np.ndarray) -> Any:
     if frame.collect_schema()["arm"] in (nw.Categorical, nw.Enum):
         own = own.cast(nw.String)
     pairs = set(zip(cells.tolist(), codes.tolist(), strict=True))
-    numbered = nw.sum_horizontal(
-        (own == cell).cast(nw.Int32) * (k + 1) for cell, k in sorted(pairs)
-    )
+    # Not sum_horizontal, which in Dask mixes up the rows of partitions that share an index.
+    numbered = reduce(add, ((own == cell).cast(nw.Int32) * (k + 1) for cell, k in sorted(pairs)))
     return frame.with_columns(arm=numbered - 1).filter(nw.col("arm") >= 0)

@@ -56,6 +56,7 @@ def cells_of(events: Events, survey: Survey, stepped: Collection[str]) -> pd.Dat
         name: nw.col(name) for name in ("arm", "cluster", *events.labels.values()) if name in names
     }
     keys["kind"] = _kind(survey.whole)
+    keys["size"] = nw.col("log").floor()  # so that the cells keep the outcome's skewness
     keys["large"] = nw.when(y * y > _SHARE_OF_SQUARES * survey.squares).then(y).otherwise(0.0)
     for name, plain in events.numbers.items():
         keys[f"{plain} key"] = survey.scales[name].key(nw.col(plain), nw.col(f"{plain} size"))
@@ -74,7 +75,7 @@ def cells_of(events: Events, survey: Survey, stepped: Collection[str]) -> pd.Dat
         f"{plain} size": survey.scales[n].size(nw.col(plain)) for n, plain in events.numbers.items()
     }
     grouped = (
-        events.frame.with_columns(log=safe_log(y), **sizes)
+        events.frame.with_columns(log=safe_log(y.abs()), **sizes)
         .select(*least, **keys, **sums)
         .group_by(*keys)
     )
