@@ -119,9 +119,10 @@ def power() -> None:
         pilot = _planned_data(name, np.random.default_rng(1), 200_000)
         asked = {"lift": lift, "allocation": [1 - treated, treated], "solve": "size", "seed": 1}
         plan = tp.power(pilot, outcome="y0", **options, **asked).iloc[0]
-        delivered = _all(_decisive, (name, int(plan["rows"])), name, RUNS // 2).mean()
+        rows = int(plan["rows"])
+        delivered = _all(_decisive, (name, rows), name, RUNS).mean()
         print(
-            f"| {name} | {lift:.0%} | {plan['rows']:,.0f} | {plan['power']:.1%} | {delivered:.1%} |",
+            f"| {name} | {lift:.0%} | {rows:,} | {plan['power']:.1%} | {delivered:.1%} |",
             flush=True,
         )
 

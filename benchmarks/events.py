@@ -33,7 +33,8 @@ connection = ibis.duckdb.connect()
 start = time.perf_counter()
 events = connection.read_parquet('{path}')
 users = events.group_by("user", "arm", *{names}).aggregate(revenue=events.revenue.sum())
-result = tt.Experiment(revenue=tt.Mean("revenue", *{names}), variant="arm").analyze(users, "control")
+test = tt.Experiment(revenue=tt.Mean("revenue", *{names}), variant="arm")
+result = test.analyze(users, "control")
 print(result["revenue"].effect_size, time.perf_counter() - start)
 """
 _IDS = {"whole ids": "n", "text ids": "'user-' || n"}

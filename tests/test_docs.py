@@ -29,8 +29,10 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, folder, run):
+def test_page(page, folder, run, request):
     text, names = page.read_text(encoding="utf-8"), {}
+    for name in re.findall(r"save its table as `(.*?)`", text):  # real data that is not bundled
+        shutil.copy(request.getfixturevalue("shared") / "data" / name, folder)
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, names)

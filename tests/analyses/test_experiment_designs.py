@@ -1,4 +1,4 @@
-"""Experiments as they are really run: skewed covariates, ramps, events, ratios, segments, whales."""
+"""Experiments as they are run: skewed covariates, ramps, events, ratios, segments, whales."""
 
 import json
 import pickle
@@ -112,7 +112,6 @@ def test_a_strong_linear_covariate_gives_lins_answer():
 
 
 def test_real_spending_on_its_earlier_value(shared):
-    """X1."""
     errors = [row(analysed("randhie", seed).ate)["estimate"] for seed in range(100)]
     plain = [difference(made("randhie", seed)) for seed in range(100)]
     assert np.sqrt(np.mean(np.square(errors))) < 1.03 * np.sqrt(np.mean(np.square(plain))) < 25
@@ -120,7 +119,6 @@ def test_real_spending_on_its_earlier_value(shared):
 
 
 def test_hillstrom_with_an_outlier_and_with_gaps(shared):
-    """X2 and X6."""
     data = pd.read_csv(shared / "data/hillstrom.csv")
     options = {
         "outcome": "spend",
@@ -139,14 +137,12 @@ def test_hillstrom_with_an_outlier_and_with_gaps(shared):
 
 
 def test_an_arm_with_no_zeros(shared):
-    """X3."""
     options = {"outcome": "invest", "treatment": "grade", "control": "6-8", "seed": 1}
     real = tp.experiment(shared / "data/loss_aversion.csv", **options)
     assert abs(row(real.p_zero_effect)["estimate"]) == pytest.approx(0.035, abs=0.002)
 
 
 def test_an_arm_in_which_all_convert():
-    """X3."""
     data = pd.DataFrame({"y": [0] * 15 + [1] * 286, "arm": [0] * 150 + [1] * 151})
     result = tp.experiment(data, **PLAIN)
     assert row(result.ate)[ENDS].tolist() == pytest.approx([0.10, 0.05, 0.15], abs=0.012)
@@ -168,7 +164,6 @@ DAYS = {
 
 @pytest.mark.parametrize("form", DAYS)
 def test_a_ramp_is_noticed(form):
-    """X4."""
     data = made("a ramp, unannounced")
     named = tp.experiment(data, **PLAIN, strata="day")
     means = data.groupby(["day", "arm"])["y"].mean().unstack()
@@ -185,7 +180,6 @@ def test_a_ramp_is_noticed(form):
 
 
 def test_two_phases_with_few_buyers():
-    """X5."""
     sizes, buyers = [9000, 1000, 1000, 1000], [0, 0, 24, 24]
     cells = [
         np.append(np.full(b, 50.0) + np.arange(b), np.zeros(n - b))
@@ -296,7 +290,6 @@ def test_a_ratio_of_totals_by_the_delta_method():
 
 
 def test_a_treatment_that_adds_rows_to_clusters():
-    """X7."""
     events = replace(SCENARIOS["events by user"], rows=30_000).data(1)
     result = tp.experiment(events, **PLAIN, cluster="user")
     assert covers(result.lift, 1.1 / 1.4 - 1) and covers(result.denominator.lift, 0.4)
@@ -306,7 +299,6 @@ def test_a_treatment_that_adds_rows_to_clusters():
 
 
 def test_one_order_drives_the_result():
-    """X8."""
     data = made("2% non-zero")
     data.loc[data["arm"].idxmin(), "y"] = 25_000
     for given in (data, *(engine(data) for engine in ENGINES.values())):
@@ -361,7 +353,6 @@ def test_refunds(tmp_path):
 
 @pytest.mark.parametrize("name", ["holdout", "is_control", "isControl", "Held out", "no_email"])
 def test_a_flag_that_marks_the_control_is_asked_about(name):
-    """X8."""
     data = made("lognormal").rename(columns={"arm": name})
     for given in (data, data.astype({name: bool}), duckdb.from_df(data)):
         with pytest.raises(tp.ModelError, match=r"which value.*is the control"):
@@ -370,7 +361,6 @@ def test_a_flag_that_marks_the_control_is_asked_about(name):
 
 
 def test_segments_with_ten_buyers():
-    """X8."""
     truths, hits = SCENARIOS["segments with ten buyers"].truths(400_000), []
     for seed in range(25):
         table = analysed("segments with ten buyers", seed).segments.table
@@ -397,7 +387,7 @@ def test_segments_their_lifts_and_their_differences():
     np.testing.assert_allclose(
         result.segment_differences.values[0], np.diff(result.segments.values[:2], axis=0)[0]
     )
-    assert "the lift is clearly higher in device = desk than in phone." in text(result)
+    assert "the lift is clearly higher in device = desk than in device = phone." in text(result)
 
 
 def test_looking_at_many_is_allowed_for():
@@ -458,7 +448,8 @@ def test_every_engine_gives_the_same_answer(name, engine):
 
 
 def test_a_warehouse_returns_few_cells_for_many_units():
-    query = "select range % 300000 as user, range % 2 as arm, (range % 7 = 0) :: int * (1 + random()) as y from range(900000)"
+    query = """select range % 300000 as user, range % 2 as arm,
+        (range % 7 = 0) :: int * (1 + range % 11 / 10) as y from range(900000)"""
     result = tp.experiment(duckdb.sql(query), **PLAIN, unit="user", cap=0.99)
     assert result.arms["rows"].tolist() == [150_000] * 2 and result.fit.n_rows < 10
     assert str(pickle.loads(pickle.dumps(result))) == str(result)

@@ -65,7 +65,7 @@ def test_more_buyers_are_found_sooner_than_larger_orders():
 
 
 def test_the_promised_power_is_delivered():
-    """X1: on skewed revenue, with its earlier value as the covariate."""
+    """On skewed revenue, with its earlier value as the covariate."""
     rng, options = np.random.default_rng(1), {"covariates": "before", "seed": 1}
     pilot = shop(rng, 100_000)
     plan = tp.power(pilot, outcome="y0", lift=0.4, solve="size", power=0.9, **options).iloc[0]

@@ -61,6 +61,17 @@ def test_experiment(run):
     assert code == 0 and 1000 < json.loads(out)["ate"][0]["estimate"] < 2200
 
 
+def test_an_experiment_with_strata_and_several_outcomes(run):
+    asked = (
+        "--outcome re78 re75 --treatment treat --strata marr --by black hisp --cap 0.99 --seed 1"
+    )
+    plan = "--allocation 0:0=0.9 0:1=0.1 1=equal --interval 0.9 --json"
+    code, out, _ = run("experiment", tp.datasets.path("nsw"), *asked.split(), *plan.split())
+    earnings = json.loads(out)["outcomes"]["re78"]
+    assert code == 0 and "(90% interval" in earnings["answer"][0] and len(earnings["segments"]) == 4
+    assert [each for each in earnings["warnings"] if "in marr = 0 contradict" in each]
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -91,7 +102,9 @@ def test_no_output_replaces_an_input(run, tmp_path):
         assert code == 2 and "overwrite" in err and data.read_bytes() == TRIAL.read_bytes()
 
 
-@pytest.mark.parametrize("command", [[], ["demo"], ["trial"], ["experiment"], ["fit"], ["predict"]])
+@pytest.mark.parametrize(
+    "command", [[], ["demo"], ["trial"], ["experiment"], ["power"], ["fit"], ["predict"]]
+)
 def test_help_has_examples_and_loads_nothing_heavy(command):
     code = f"import sys, twopart.cli as c; c.main({[*command, '--help']}); "
     code += "assert not {'numpy', 'pandas'} & set(sys.modules)"

@@ -42,15 +42,16 @@ def _refuse_unusable(setup: Setup, rows: Rows) -> None:
         raise DataError(f"Arm {label(arm)} has {count} {word}; an interval needs more.")
     if not np.ptp(rows.y) and (rows.per is None or not rows.y[0]):
         raise _NothingToCompare(
-            f"{setup.outcome!r} is {rows.y[0]:g} for every {roles.row_word}, so there is nothing "
-            "to compare."
+            f"{setup.outcome!r} is {rows.y[0] + 0:g} for every {roles.row_word}, so there is "
+            "nothing to compare."
         )
     if (
         rows.per is not None
         and not (totals := np.bincount(units.arm, units.weights * rows.per)).all()
     ):
         raise DataError(
-            f"{roles.per!r} is 0 throughout arm {label(setup.arms[totals.argmin()])}, so it has no ratio."
+            f"{roles.per!r} is 0 throughout arm {label(setup.arms[totals.argmin()])}, so that arm "
+            "has no ratio."
         )
 
 

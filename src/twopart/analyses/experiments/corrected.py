@@ -45,8 +45,8 @@ def _root(covariance: np.ndarray) -> np.ndarray:
 
 def _even_normals(count: int, rng: np.random.Generator) -> np.ndarray:
     """Mirrored and whitened, so that the draws' median and spread have no noise of their own."""
-    half = rng.standard_normal((count, DRAWS // 2))
-    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
+    raw = rng.standard_normal((count, DRAWS // 2))
+    half = np.linalg.solve(np.linalg.cholesky(raw @ raw.T / raw.shape[1]), raw)
     return np.hstack([half, -half])
 
 

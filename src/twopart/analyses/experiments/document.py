@@ -117,7 +117,7 @@ def _segments_section(document: Document, result: Modelled, full: bool) -> None:
     }
     arms = key_columns(segments.effects).iloc[:, -1:] if others > 1 else None
     table = pd.DataFrame(
-        {"segment": [sentences.segment_name(result, k) for k in range(len(segments.each))]}
+        {"among": [sentences.segment_name(result, k) for k in range(len(segments.each))]}
     )
     table["units"] = [f"{each.units:,.0f}" for each in segments.each]
     table["not zero"] = [f"{each.taking_part:,.0f}" for each in segments.each]
@@ -177,7 +177,7 @@ def _other_methods(document: Document, result: Modelled) -> None:
 
 def _answers(result: Findings) -> list[str]:
     answers = [sentences.answer(result, k) for k in range(len(result.ate))]
-    return [*answers, *filter(None, [result.setup.roles.by and sentences.segment_answer(result)])]
+    return answers + (sentences.segment_answers(result) if result.setup.roles.by else [])
 
 
 def _headline(document: Document, result: Modelled) -> None:

@@ -71,7 +71,7 @@ class _Table:
     @cached_property
     def wanted(self) -> dict[str, str]:
         """Each column to be read, and its role for the reader."""
-        roles, wanted = self.roles, {}
+        roles, wanted = self.roles, dict[str, str]()
         for trait in self.traits.values():
             wanted |= trait.inputs
         wanted |= dict.fromkeys(filter(None, [roles.treatment, roles.unit, roles.cluster]), "label")

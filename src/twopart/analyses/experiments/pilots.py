@@ -1,8 +1,8 @@
 """What planning knows of the units to come: from pilot data, or from a few stated figures."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -49,69 +49,76 @@ class Population:
         return float(self.chances @ self.deviations**2)
 
 
-@dataclass(frozen=True)
-class Pilot:
-    arm: Callable[
-        [float, float], Population
-    ]  # from its lift and its change in the chance of a zero
-    cluster_size: float | None  # the mean number of rows
-
-
 def _share_after(share: float, p_zero_effect: float) -> float:
-    if not 0 < share - p_zero_effect <= 1 + 1e-12 or (share > 1 - 1e-12 and p_zero_effect < 0):
+    if not 0 < share - p_zero_effect <= 1 + 1e-12:
         raise ModelError("After p_zero_effect, the chance of a zero must be from 0 to under 1.")
-    return share - p_zero_effect
+    return min(share - p_zero_effect, 1.0)
 
 
-def _from_units(
-    y: np.ndarray, residuals: np.ndarray, weights: np.ndarray
-) -> Callable[[float, float], Population]:
-    """Both are shares of the mean."""
-    if y.all():  # the treatment may bring zeros where there were none
-        y, residuals, weights = np.append(y, 0), np.append(residuals, -1), np.append(weights, 0)
-    share = np.average(y != 0, weights=weights)
+@dataclass(frozen=True, eq=False)
+class SeenUnits:
+    """Independent units like those to come. Amounts are shares of their mean."""
 
-    def arm(lift: float, p_zero_effect: float) -> Population:
-        after = _share_after(share, p_zero_effect)
-        zeros = weights * (y == 0) if share < 1 else 1.0 * (y == 0)
-        chances = (
-            after * weights * (y != 0) / (weights @ (y != 0))
-            + max(1 - after, 0) * zeros / zeros.sum()
+    y: np.ndarray
+    residuals: np.ndarray
+    weights: np.ndarray
+    cluster_size: float | None = None  # the mean number of rows
+
+    def arm(self, lift: float, p_zero_effect: float) -> Population:
+        if p_zero_effect and self.cluster_size:
+            raise ModelError("A pilot of clusters takes a lift alone, with no p_zero_effect.")
+        y, residuals, weights = self.y, self.residuals, self.weights
+        share = np.average(y != 0, weights=weights)
+        if y.all():  # the treatment may bring zeros where there were none
+            y, residuals, weights = np.append(y, 0), np.append(residuals, -1), np.append(weights, 1)
+        after, zeros, others = (
+            _share_after(share, p_zero_effect),
+            weights * (y == 0),
+            weights * (y != 0),
         )
-        own, kept = y * (1 + lift) * share / after, chances > 0
-        return Population.of(own[kept], (own - (y - residuals) * (1 + lift))[kept], chances[kept])
+        chances = after * others / others.sum() + (1 - after) * zeros / zeros.sum()
+        amounts, predicted = y * (1 + lift) * share / after, (y - residuals) * (1 + lift)
+        kept = chances > 0
+        return Population.of(amounts[kept], (amounts - predicted)[kept], chances[kept])
 
-    return arm
 
+@dataclass(frozen=True)
+class StatedClusters:
+    """A cluster's mean is taken to be gamma."""
 
-def stated_pilot(p_zero: float | None, cv: float, cluster_size: float | None, icc: float) -> Pilot:
-    if not (
-        isinstance(p_zero, Real) and 0 <= p_zero < 1 and isinstance(cv, Real) and 0 <= cv < 100
-    ):
-        raise ModelError("Give pilot data, or p_zero (from 0 to under 1) and cv (from 0 to 100).")
-    share = 1 - p_zero
-    if cluster_size is None and not icc:
-        amounts = np.exp(np.sqrt(np.log1p(cv**2)) * special.ndtri(_POINTS))
-        y, weights = amounts / amounts.mean() / share, np.full(len(amounts), share / len(amounts))
-        if p_zero:
-            y, weights = np.append(y, 0), np.append(weights, p_zero)
-        return Pilot(_from_units(y, y - 1, weights), None)
-    if not (
-        isinstance(cluster_size, Real)
-        and cluster_size >= 1
-        and isinstance(icc, Real)
-        and 0 <= icc <= 1
-    ):
-        raise ModelError("Clusters need cluster_size (1 or more) and icc (from 0 to 1).")
+    share: float  # of rows that are not zero
+    cv: float
+    icc: float
+    cluster_size: float
 
-    def arm(lift: float, p_zero_effect: float) -> Population:
-        """A cluster's mean is taken to be gamma."""
-        of_row = (1 + cv**2) / _share_after(share, p_zero_effect) - 1
-        variance = max(of_row * (1 + (cluster_size - 1) * icc) / cluster_size, 1e-12)
+    def arm(self, lift: float, p_zero_effect: float) -> Population:
+        of_row = (1 + self.cv**2) / _share_after(self.share, p_zero_effect) - 1
+        design_effect = 1 + (self.cluster_size - 1) * self.icc
+        variance = max(of_row * design_effect / self.cluster_size, 1e-12)
         y = (1 + lift) * special.gammaincinv(1 / variance, _POINTS[25::50]) * variance + 1e-300
         return Population.of(y, y, np.ones(len(y)))
 
-    return Pilot(arm, float(cluster_size))
+
+Pilot = SeenUnits | StatedClusters
+
+
+def _within(value: Any, least: float, most: float) -> bool:
+    return isinstance(value, Real) and least <= float(value) <= most
+
+
+def stated_pilot(p_zero: Any, cv: float, cluster_size: Any, icc: float) -> Pilot:
+    if not (_within(p_zero, 0, 1 - 1e-12) and _within(cv, 0, 100)):
+        raise ModelError("Give pilot data, or p_zero (from 0 to under 1) and cv (from 0 to 100).")
+    share = 1 - p_zero
+    if cluster_size is not None or icc:
+        if not (_within(cluster_size, 1, 1e9) and _within(icc, 0, 1)):
+            raise ModelError("Clusters need cluster_size (1 or more) and icc (from 0 to 1).")
+        return StatedClusters(share, cv, icc, float(cluster_size))
+    amounts = np.exp(np.sqrt(np.log1p(cv**2)) * special.ndtri(_POINTS))
+    y, weights = amounts / amounts.mean() / share, np.full(len(amounts), share / len(amounts))
+    if p_zero:
+        y, weights = np.append(y, 0), np.append(weights, p_zero)
+    return SeenUnits(y, y - 1, weights)
 
 
 def read_pilot(source: Source, roles: Roles) -> Pilot:
@@ -126,17 +133,13 @@ def read_pilot(source: Source, roles: Roles) -> Pilot:
         raise DataError(f"The mean of {outcome!r} in the pilot is not positive, so it has no lift.")
     if (count := units.count(rows.y != 0)) < _FEW and units.cluster is None:
         warn(f"The pilot has only {count:.0f} non-zero outcomes, so the plan is rough.")
-    corrected = Corrected(units, basis_of(rows, roles.covariates), [response])
-    y, residuals = rows.y / mean, corrected.residuals @ response.guide / mean
+    basis = basis_of(rows, roles.covariates)
+    y, residuals = (
+        rows.y / mean,
+        Corrected(units, basis, [response]).residuals @ response.guide / mean,
+    )
     if units.cluster is None:
-        return Pilot(_from_units(y, residuals, units.weights), None)
+        return SeenUnits(y, residuals, units.weights)
     size = units.weights.sum() / units.sizes[0]
     total = summing(units.cluster, units.weights / size)
-    of_clusters = _from_units(total @ y, total @ residuals, np.ones(total.shape[0]))
-
-    def arm(lift: float, p_zero_effect: float) -> Population:
-        if p_zero_effect:
-            raise ModelError("A pilot of clusters takes a lift alone, with no p_zero_effect.")
-        return of_clusters(lift, 0.0)
-
-    return Pilot(arm, size)
+    return SeenUnits(total @ y, total @ residuals, np.ones(total.shape[0]), cluster_size=size)

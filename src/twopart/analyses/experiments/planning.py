@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any
 
@@ -60,16 +60,17 @@ class _Plan:
         units = rows_per_arm * len(self.shares) / (self.pilot.cluster_size or 1)
         return np.maximum(np.round(units * np.array([self.shares[0], self.shares[1:].min()])), 2)
 
+    @cached_property
+    def _arm(self) -> Callable[[float, float], Population]:
+        return lru_cache(2)(self.pilot.arm)
+
     def arms(self, lift: float) -> tuple[Population, Population]:
-        return self.pilot.arm(0.0, 0.0), self.pilot.arm(lift, self.p_zero_effect)
+        return self._arm(0.0, 0.0), self._arm(lift, self.p_zero_effect)
 
     def simulated(self, lift: float, rows_per_arm: float) -> tuple[float, float]:
         """The power, and half the interval's usual width."""
-        arms, sizes, rng = (
-            self.arms(lift),
-            self.sizes(rows_per_arm),
-            np.random.default_rng(self.seed),
-        )
+        arms, sizes = self.arms(lift), self.sizes(rows_per_arm)
+        rng = np.random.default_rng(self.seed)
         simulated = [
             _simulated_arm(each, int(size), rng) for each, size in zip(arms, sizes, strict=True)
         ]
@@ -87,9 +88,8 @@ class _Plan:
 
     def rough_size(self, lift: float, power: float) -> float:
         """Rows per arm, by the normal formula."""
-        variance = np.array([each.variance for each in self.arms(lift)]) @ (
-            _MOST_ROWS / self.sizes(_MOST_ROWS)
-        )
+        variances = np.array([each.variance for each in self.arms(lift)])
+        variance = variances @ (_MOST_ROWS / self.sizes(_MOST_ROWS))
         scores = special.ndtri((1 + self.level) / 2) + special.ndtri(power)
         return float(np.clip(variance * (scores / lift) ** 2, self.least_size, _MOST_ROWS))
 
@@ -248,13 +248,7 @@ def power(
             [outcome], None, as_list(covariates), [], [], unit, cluster, per, weights, cap
         )
         pilot = read_pilot(Source.of(data, sheet, encoding, blanks), roles)
-    plan = _Plan(
-        Pilot(lru_cache(2)(pilot.arm), pilot.cluster_size),
-        shares,
-        p_zero_effect,
-        level,
-        checked_seed(seed),
-    )
+    plan = _Plan(pilot, shares, p_zero_effect, level, checked_seed(seed))
     if solve == "size":
         pairs = [(each, _size_for(plan, each, power)) for each in lifts]
     elif solve == "lift":

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,7 @@ class Rows:
 
 
 def _category(values: pd.Series) -> pd.Categorical:
+    levels: list[Any]
     if values.dtype.kind == "M":
         codes, times = pd.factorize(values, sort=True)
         levels = [str(each).removesuffix(MIDNIGHT) for each in times]

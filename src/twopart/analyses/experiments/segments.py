@@ -76,7 +76,7 @@ def estimate_segments(
 
 
 def _shares(means: np.ndarray) -> np.ndarray:
-    """Each arm's part of its sum with the control. It rises with the lift, and is never infinite."""
+    """Each effect over the two arms' sum. It rises with the lift, and is never infinite."""
     sizes = np.abs(means[..., 1:, :]) + np.abs(means[..., :1, :])
     return np.divide(
         means[..., 1:, :] - means[..., :1, :], sizes, out=np.zeros_like(sizes), where=sizes != 0

@@ -72,7 +72,8 @@ def answer(result: Findings, k: int) -> str:
         said += f", and that it exceeds {questions.threshold:g}, {chance}"
     if result.has_zeros:
         change = with_interval(result.p_zero_effect.table, points)[k]
-        said += f". The chance of a zero per {setup.roles.row_word} changes by {change} percentage points"
+        word = setup.roles.row_word
+        said += f". The chance of a zero per {word} changes by {change} percentage points"
     if result.directions[k] and not result.clear[k]:
         said += f". After allowing for {result.comparisons} comparisons, the effect is not clear"
     return f"{said}."
@@ -83,32 +84,31 @@ def segment_name(result: Findings, place: int) -> str:
     return f"{segment.column} = {label(segment.level)}"
 
 
-def segment_answer(result: Findings) -> str:
+def _higher_segments(result: Findings, clear: np.ndarray, differences: pd.DataFrame) -> str:
+    segments, setup, pairs = result.by_segment, result.setup, []
+    for row in np.flatnonzero(clear):
+        pair, arm = divmod(row, len(setup.arms) - 1)
+        higher, lower = segments.pairs[pair][:: 1 if differences["estimate"][row] > 0 else -1]
+        said = f"in {segment_name(result, higher)} than in {segment_name(result, lower)}"
+        pairs.append(said + f" for {setup.name(setup.arms[arm + 1])}" * (len(setup.arms) > 2))
+    return listed(pairs, _MOST_NAMED)
+
+
+def segment_answers(result: Findings) -> list[str]:
     """Only what stands after the allowance for looking at many is named."""
-    segments, setup = result.by_segment, result.setup
-    others = len(setup.arms) - 1
-
-    def named(flags: np.ndarray, sizes: np.ndarray) -> str:
-        pairs = []
-        for row in np.flatnonzero(flags):
-            first, second = segments.pairs[row // others][:: 1 if sizes[row] > 0 else -1]
-            arm = f" for {setup.name(setup.arms[1 + row % others])}" if others > 1 else ""
-            pairs.append(
-                f"in {segment_name(result, first)} than in {label(segments.each[second].level)}{arm}"
-            )
-        return listed(pairs, _MOST_NAMED)
-
-    if not len(segments.pairs):
-        return ""
-    said = f"After allowing for {len(segments.differences) * setup.outcomes:,} comparisons between segments, "
-    said = said if len(segments.differences) * setup.outcomes > 1 else "Between the segments, "
+    segments = result.by_segment
+    if not (looks := len(segments.differences) * result.setup.outcomes):
+        return []
+    found = "no effects or lifts clearly differ"
     if segments.lifts_differ.any():
-        sizes = segments.lift_differences.table["estimate"].to_numpy()
-        return f"{said}the lift is clearly higher {named(segments.lifts_differ, sizes)}."
-    if segments.effects_differ.any():
-        sizes = segments.differences.table["estimate"].to_numpy()
-        return f"{said}the effect is clearly higher {named(segments.effects_differ, sizes)}, but no lifts clearly differ."
-    return f"{said}no effects or lifts clearly differ."
+        where = _higher_segments(result, segments.lifts_differ, segments.lift_differences.table)
+        found = f"the lift is clearly higher {where}"
+    elif segments.effects_differ.any():
+        where = _higher_segments(result, segments.effects_differ, segments.differences.table)
+        found = f"the effect is clearly higher {where}, but no lifts clearly differ"
+    if looks == 1:
+        return [f"Between the segments, {found}."]
+    return [f"After allowing for {looks:,} comparisons between segments, {found}."]
 
 
 def disagreements(result: Modelled) -> list[str]:

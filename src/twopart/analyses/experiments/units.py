@@ -90,4 +90,4 @@ class Units:
 
     def comparable(self) -> np.ndarray:
         """The rows whose stratum has every arm."""
-        return (self.by_cell(self.weights) > 0).all(axis=1)[self.stratum]
+        return self.by_cell(self.weights).min(axis=1)[self.stratum] > 0
