@@ -33,7 +33,7 @@ def plot_experiment(result: Modelled, kind: str, ax: Any = None) -> Any:
 
     def pair(estimates: Any, prefix: str, tail: float) -> Any:
         # Several arms have a legend, which needs the whole width.
-        panels = axes(ax, 2.8, 2, 2) if len(result.ate) == 1 else axes(ax, 2.4, 2, 1)
+        panels = axes(ax, 2.8, 2, 2) if len(result.ate) == 1 else axes(ax, 4.8, 2, 1)
         for panel, each in zip(np.ravel(panels), estimates, strict=False):
             titled(
                 densities(each, panel, tail=tail), prefix + each.title.removeprefix("model's own ")
