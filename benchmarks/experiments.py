@@ -110,6 +110,13 @@ def shop(
     )
 
 
+def steady(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    """Revenue that is nearly its very skewed earlier value. 10% get a lift of 30%."""
+    before = (rng.random(rows) < 0.3) * rng.lognormal(3, 1.5, rows)
+    now, arm = before * rng.gamma(20, 0.05, rows), 1 * (rng.random(rows) < 0.1)
+    return pd.DataFrame({"before": before, "y0": now, "y1": 1.3 * now, "arm": arm})
+
+
 def outlier(rng: np.random.Generator, rows: int) -> pd.DataFrame:
     frame = tidy(rng, rows)
     return frame.assign(x=frame["x"].mask(frame.index == 0, 9999))
@@ -197,6 +204,7 @@ SCENARIOS = {shape: Scenario(partial(tidy, shape=shape), options=_XZ) for shape 
     "skewed earlier value": Scenario(shop, options=_BEFORE),
     "skewed earlier value, 500 rows": Scenario(shop, 500, _BEFORE),
     "skewed earlier value, 10% treated": Scenario(partial(shop, treated=0.1), 20_000, _BEFORE),
+    "nearly its earlier value, 10% treated": Scenario(steady, options=_BEFORE),
     "10% treated, a large effect": Scenario(partial(tidy, effect=8, treated=0.1), options=_XZ),
     "an outlier in a covariate": Scenario(outlier, options=_XZ),
     "21 useless covariates": Scenario(

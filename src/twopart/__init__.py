@@ -25,19 +25,22 @@ _HOMES = {
     "analyse_trial": "analyses.trials",
     "experiment": "analyses.experiments",
     "power": "analyses.experiments",
+    "TwoPartRegressor": "analyses.regressor",
     "compare": "analyses.comparison",
     "cross_validate": "analyses.comparison",
     "prior_sensitivity": "analyses.studies",
     "simulation_study": "analyses.studies",
 }
 _MODULES = ("datasets", "plots", "priors")
-__all__ = [*_HOMES, *_MODULES]
+# scikit-learn is optional, so `import *` must not need it.
+__all__ = [*(name for name in _HOMES if name != "TwoPartRegressor"), *_MODULES]
 
 if TYPE_CHECKING:
     from twopart import datasets, plots, priors  # noqa: F401
     from twopart.analyses.comparison import compare, cross_validate  # noqa: F401
     from twopart.analyses.experiments import experiment, power  # noqa: F401
     from twopart.analyses.presets import trial_model  # noqa: F401
+    from twopart.analyses.regressor import TwoPartRegressor  # noqa: F401
     from twopart.analyses.studies import prior_sensitivity, simulation_study  # noqa: F401
     from twopart.analyses.trials import analyse_trial  # noqa: F401
     from twopart.api import Estimate, Fit, Model, distribution, load  # noqa: F401

@@ -11,6 +11,7 @@ from twopart.design import Learned, Specification, learn_design
 from twopart.design.checks import sparse_level_notes
 from twopart.errors import DataError, LimitError, ModelError, checked_count
 from twopart.families import Observations
+from twopart.families.blind import blind_spots
 from twopart.posterior import Posterior, separate_posteriors
 from twopart.progress import progress
 from twopart.results import FitData, Fitted, SamplerRecord, diagnose
@@ -45,8 +46,9 @@ class Problem:
     def _with_priors(cls, learned: Learned) -> "Problem":
         model, layout = learned.design.model, learned.layout
         scales = model.family.scales(learned.observed, layout.parts["level"].offset)
-        weights = model.outcome.frequencies(learned.data)
-        book = PriorBook(model.priors, model.family.links, scales, weights)
+        weights = model.outcome.row_weights(learned.data)
+        blind = blind_spots(model.family, learned.observed, scales) if learned.observed else {}
+        book = PriorBook(model.priors, model.family.links, scales, weights, blind)
         priors = [prior for term in layout.terms for prior in term.priors(book)]
         book.refuse_unused()
         if learned.observed is not None and model.family.dispersion_name not in book.given:

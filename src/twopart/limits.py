@@ -19,6 +19,7 @@ DRAWS = 1_000_000  # over all chains
 STORED_VALUES = 2_000_000_000  # draws × (parameters + group effects)
 MATRIX_VALUES = 100_000_000  # rows × the columns that terms expand to, if those are held in full
 ESTIMATE_VALUES = 200_000_000  # rows × draws of a table of averages, ranks or contrasts
+PREDICTIVE_VALUES = 25_000_000  # rows × draws of an export's predictive outcomes; more are thinned
 ESTIMATE_WORK = 500_000_000_000  # distinct rows × values × draws of a marginal average
 EXPANDED_ROWS = 5_000_000  # where each row is repeated by its frequency
 

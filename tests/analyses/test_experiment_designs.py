@@ -173,7 +173,7 @@ def test_a_ramp_is_noticed(form):
     data["day"] = DAYS[form](data["day"], np.random.default_rng(1))
     with pytest.warns(tp.TwopartWarning, match="allocation varies with day.*strata"):
         found = tp.experiment(data, **PLAIN, covariates="day")
-    assert_same(found.ate, named.ate, 0.15 if form == "fractions" else 1e-4)
+    assert_same(found.ate, named.ate, {"fractions": 0.15, "times": 0.03}.get(form, 1e-4))
     assert "treated as strata" in text(found)
     for engine in ENGINES.values():
         assert_same(tp.experiment(engine(data), **PLAIN, covariates="day").ate, found.ate)
@@ -489,3 +489,78 @@ def test_units_of_measure_do_not_matter(scale):
 def test_refusals(options, message):
     with pytest.raises(tp.TwopartError, match=message):
         tp.experiment(made("lognormal"), **PLAIN | options)
+
+
+def midday_ramp():
+    """5% are treated until 17:00 on the second day, and then half. Evenings are busier."""
+    rng = np.random.default_rng(5)
+    hours = 168 * rng.random(60_000)
+    y = (rng.random(60_000) < 0.1 + 0.3 * (hours % 24 >= 17)) * rng.gamma(2, 10, 60_000)
+    arm = 1 * (rng.random(60_000) < np.where(hours < 41, 0.05, 0.5))
+    times = pd.Timestamp("2026-03-01") + pd.to_timedelta((3600 * hours).astype(int), "s")
+    return pd.DataFrame(
+        {"y": y, "arm": arm, "time": times, "phase": hours // 24 + 9 * (hours >= 41)}
+    )
+
+
+@pytest.mark.parametrize("role", ["strata", "covariates"])
+def test_a_ramp_within_a_day(role):
+    data = midday_ramp()
+    result = tp.experiment(data, **PLAIN, **{role: "time"})
+    assert result.strata["time"][:4].tolist() == [
+        "2026-03-01",
+        "from 2026-03-02",
+        "from 2026-03-02 17:00",
+        "2026-03-03",
+    ]
+    assert_same(result.ate, tp.experiment(data, **PLAIN, strata="phase").ate, 0.05)
+    assert_same(tp.experiment(duckdb.from_df(data), **PLAIN, **{role: "time"}).ate, result.ate)
+
+
+@pytest.mark.parametrize(
+    ("zone", "stray"),
+    [(" UTC", "unknown"), ("+00", "0000-00-00 00:00:00"), ("Z", "9999-12-31 00:00:00")],
+)
+def test_times_as_warehouses_export_them(zone, stray):
+    data = midday_ramp()[:20_000]
+    written = (data["time"].astype(str) + zone).mask(data.index == 7, stray)
+    result = tp.experiment(data.assign(time=written), **PLAIN, covariates="time")
+    assert_same(result.ate, tp.experiment(data.drop(7), **PLAIN, covariates="time").ate, 1e-3)
+    assert "time (1)" in text(result)
+
+
+def test_a_duration_is_a_number():
+    data = made("skewed earlier value")
+    spans = data.assign(before=pd.to_timedelta(data["before"], "D"))
+    assert_same(
+        tp.experiment(spans, **PLAIN, covariates="before").ate, analysed("skewed earlier value").ate
+    )
+
+
+@pytest.mark.parametrize("engine", [None, *ENGINES])
+def test_rows_with_gaps_are_not_lost_in_silence(engine):
+    given, events = ENGINES.get(engine, lambda own: own), made("events by user")
+    blank = events.assign(y=events["y"].mask((events["y"] == 0) & (events.index > 20)))
+    with pytest.raises(tp.DataError, match=r'is 0 in only .*blanks="zero"'):
+        tp.experiment(given(blank), **PLAIN, unit="user")
+    uneven = events.assign(y=events["y"].mask((events.index % 25 == 0) & (events["arm"] == 1)))
+    assert "dropped for missing values: 0% in 0, 4" in tp.experiment(
+        given(uneven), **PLAIN
+    ).warnings[0].replace("0.0%", "0%")
+    once = events.assign(
+        arm=events["arm"].map({0: "control", 1: "new"}).mask(events["user"].duplicated())
+    )
+    found, whole = (tp.experiment(each, **PLAIN, unit="user") for each in (given(once), events))
+    assert row(found.ate)["estimate"] == pytest.approx(row(whole.ate)["estimate"])
+
+
+def test_a_first_phase_of_one_percent_is_pointed_out():
+    data = made("a ramp, unannounced")
+    thinned = data.drop(data.query("day <= 5 and arm == 1").sample(frac=0.9, random_state=1).index)
+    assert "most of the uncertainty: 1, 2, 3, 4, 5." in text(
+        tp.experiment(thinned, **PLAIN, strata="day")
+    )
+
+
+def test_a_lift_prior_does_not_make_the_model_disagree():
+    assert not analysed("gamma", lift_prior=0.01, family="hurdle_gamma").disagrees.any()

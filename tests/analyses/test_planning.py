@@ -123,3 +123,28 @@ def test_the_command(run, tmp_path):
     code, out, _ = run("power", tp.datasets.path("nsw"), *asked.split(), tmp_path / "p.html")
     assert code == 0 and "With 10,000 rows per arm (20,000 in all), the smallest lift" in out
     assert "smallest lift" in (tmp_path / "p.html").read_text()
+
+
+@pytest.mark.parametrize("lift", [-0.05, 0.05])
+def test_a_conversion_grows_by_its_rate(lift):
+    plan = tp.power({"y": [1] * 900 + [0] * 100}, outcome="y", lift=lift, solve="size", seed=1)
+    rates = np.array([0.9, 0.9 * (1 + lift)])
+    assert plan["rows_per_arm"][0] == pytest.approx(
+        rates @ (1 - rates) * (SCORES / 0.045) ** 2, rel=0.15
+    )
+    with pytest.raises(tp.ModelError, match="chance of a zero"):
+        tp.power(p_zero=0.4, cv=0, lift=1.0, solve="size")
+
+
+def test_a_cap_takes_some_of_the_lift():
+    rng = np.random.default_rng(2)
+
+    def revenue(rows):
+        return (rng.random(rows) < 0.3) * rng.lognormal(0, 1.5, rows)
+
+    options = {"outcome": "y", "cap": 0.95, "seed": 1}
+    rows = tp.power({"y": revenue(100_000)}, lift=0.2, solve="size", **options)["rows"][0]
+    arm = np.arange(rows) % 2
+    made = ({"y": revenue(rows) * (1 + 0.2 * arm), "arm": arm} for _ in range(150))
+    found = [tp.experiment(each, treatment="arm", **options).directions[0] == 1 for each in made]
+    assert np.mean(found) == pytest.approx(0.8, abs=0.08)

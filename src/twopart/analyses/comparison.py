@@ -58,7 +58,8 @@ def compare(fits: Mapping[str, Fit], **options: Any) -> pd.DataFrame:
     rows = []
     for rank, name in enumerate(order, 1):
         own = scores[name]
-        gap, error = sum_and_error(scores[order[0]].pointwise - own.pointwise, fits[name].weights)
+        gaps = scores[order[0]].pointwise - own.pointwise
+        gap, error = sum_and_error(gaps, fits[name].weights, fits[name].frequencies)
         rows.append(
             {
                 "rank": rank,
@@ -104,7 +105,7 @@ def _fold(
     point: str,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    fit, test = model.fit(Source.of_rows(frame[~held]), seed=seed), frame[held]
+    fit, test = model.fit(Source.of_rows(frame[~held]), seed=seed, robust=False), frame[held]
     observed, predictor = fit.design.observations(test), fit.predictor(test)
     if predictor.has_unknown():
         raise DataError("A held-out combination of predictors does not occur in the other folds.")
@@ -167,16 +168,18 @@ def cross_validate(
     kept = complete_rows(whole)[0]
     problem = Problem.from_data(model, Source.of_rows(kept))
     places = np.flatnonzero(whole.notna().all(axis=1))[model.outcome.counted(kept)]
-    observed, weights = problem.observed, problem.observed.weights
+    observed = problem.observed
+    counts = observed.weights if model.weights else np.ones(len(observed))
     if isinstance(folds, str):
         codes, names = ordered_levels(whole[folds].iloc[places])
         checked_count(f"The number of groups in {folds}", len(names), 10_000, least=2)
     else:
-        count = checked_count("folds", folds, int(np.ceil(weights).sum()), least=2)
-        pieces, codes, weights = _random_folds(weights, count, np.random.default_rng(seed))
+        count = checked_count("folds", folds, int(np.ceil(counts).sum()), least=2)
+        pieces, codes, counts = _random_folds(counts, count, np.random.default_rng(seed))
         used, codes = np.unique(codes, return_inverse=True)
         names, places, observed = (used + 1).tolist(), places[pieces], observed.take(pieces)
-    frame = whole.iloc[places].assign(**{model.weights: weights} if model.weights else {})
+    frame = whole.iloc[places].assign(**{model.weights: counts} if model.weights else {})
+    weights = counts if model.weights else observed.weights
     typical = "median" if by and model.family.body.name == "lognormal" else "mean"
     asked = resolve(quantity or typical, model.family)
     jobs = [
@@ -214,7 +217,7 @@ def cross_validate(
     index = None if whole.index.name == "line" else whole.index
     return CrossValidation(
         float(np.sqrt(np.average(misses[done] ** 2, weights=weights[done]))),
-        *sum_and_error(scores[done], weights[done]),
+        *sum_and_error(scores[done], weights[done], counts[done]),
         pd.Series(predictions, index, name="prediction"),
         table,
         tuple(notes),

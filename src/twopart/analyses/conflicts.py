@@ -19,7 +19,11 @@ def prior_conflicts(fit: Fit) -> list[str]:
     if not given:
         return []
     with quietly():
-        free = model_of(fit).replace(priors=None).fit(Source.of_rows(fit.data), seed=fit.seed)
+        free = (
+            model_of(fit)
+            .replace(priors=None)
+            .fit(Source.of_rows(fit.data), seed=fit.seed, robust=False)
+        )
     conflicts = []
     for name, choice in given.items():
         draws = free.sample.flat[name]

@@ -6,6 +6,7 @@ from typing import Any
 from scipy.special import logit
 
 from twopart.api import Model
+from twopart.design.specification import DEFAULT_FAMILY
 from twopart.errors import ModelError
 from twopart.families import Family, get_family
 from twopart.formulas import quote
@@ -118,7 +119,7 @@ def trial_model(
     outcome: str,
     treatment: str,
     block: str | Sequence[str],
-    family: str = "hurdle_lognormal",
+    family: str = DEFAULT_FAMILY,
     priors: str | Mapping[str, Prior] | None = None,
     replicate: str | None = None,
     replicate_effects: bool = False,

@@ -1,6 +1,7 @@
 """Fits, estimates and checks. matplotlib is slow to import, so figures load it when asked for."""
 
 import os
+import textwrap
 from html import escape
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from twopart.checking.checks import CheckData, check
 from twopart.checking.loo import Loo, loo
+from twopart.display.findings import fit_findings
 from twopart.display.fits import fit_document
 from twopart.errors import printable
 from twopart.results import EstimateData, Fitted
@@ -61,18 +63,24 @@ class Fit(Fitted):
     def save(self, path: str | os.PathLike[str]) -> None:
         save(self, path)
 
-    def to_arviz(self, log_likelihood: bool = True) -> Any:
-        return to_arviz(self, log_likelihood)
+    def to_arviz(self, log_likelihood: bool = True, posterior_predictive: bool = True) -> Any:
+        return to_arviz(self, log_likelihood, posterior_predictive)
 
     def _sections(self) -> list[str | pd.DataFrame]:
         chains, draws = self.shape
         size = f"{self.n_rows:,} rows; {chains} chains of {draws:,} draws; seed {self.seed}"
         verdict = str(self.diagnostics) if self.record else "These are draws from the prior."
+        found = fit_findings(self) if self.record else None
         return [
             f"{self.model.heading()}\n{size}",
+            *(
+                [textwrap.fill(each, 100) for each in (found.answer, *found.warnings)]
+                if found
+                else []
+            ),
             brief(self.summary()),
             self.prior_table(),
-            "\n".join([*self.notes, verdict]),
+            "\n".join(textwrap.fill(each, 100) for each in (*self.notes, verdict)),
         ]
 
     def __repr__(self) -> str:

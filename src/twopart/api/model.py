@@ -14,6 +14,7 @@ from twopart.errors import DataError, ModelError, checked_seed, warn
 from twopart.fitting import Problem
 from twopart.results.saving import restore
 from twopart.results.truth import true_sample
+from twopart.robust import Robust, checked_robust, widened
 from twopart.tables import Source, read_table
 
 
@@ -23,6 +24,9 @@ class Model(Specification):
     `formula` gives the outcome and the level. A gate left out takes the level's terms, and a
     dispersion left out is a constant. `weights` names a column of frequencies, and `trials` the
     totals that counts are out of.
+
+    `exposure` makes the mean proportional to a column. `cluster`, `survey_weights` and `strata`
+    say how the rows were sampled; averages and effects are then for that population.
 
     Cells such as <0.05 in the outcome are censored. So are traces and other positive values up to
     `trace`, and values from `top` up. With `upper`, a column, the outcome is a lower bound.
@@ -39,17 +43,24 @@ class Model(Specification):
         encoding: str | None = None,
         blanks: str | None = None,
         sampler: str = "auto",
+        robust: Robust = "auto",
     ) -> Fit:
         """Sample the posterior. `data` is a data frame or a file's path.
 
         `blanks` says whether a blank outcome is "zero" or a row to "drop".
         `sampler="nuts"` rules out the independence sampler, which is used wherever it suits.
+
+        `robust="auto"` widens the draws where the data show that the model's are too narrow.
+        False gives the model's own posterior, and True always adjusts.
         """
         if sampler not in ("auto", "nuts"):
             raise ModelError(f"sampler is 'auto' or 'nuts', and not {sampler!r}.")
         source = Source.of(data, sheet, encoding, blanks)
         problem = Problem.from_data(self, source)
-        fit = Fit.of(problem.sample(checked_seed(seed), chains, draws, sampler == "auto"))
+        if (robust := checked_robust(robust)) and self.survey.labels:
+            self.survey.units(problem.learned.data)  # a lonely unit is refused before the sampling
+        own = problem.sample(checked_seed(seed), chains, draws, sampler == "auto")
+        fit = Fit.of(widened(own, problem.book.bounds, robust))
         fit.remember_source(source)
         if not fit.diagnostics.ok:
             warn(str(fit.diagnostics))

@@ -24,6 +24,7 @@ from twopart.tables.text import table_text
 FALSE_ALARMS = 0.05  # the most often that a true model is flagged, over all its checks
 AGREES = "Agrees with the data."
 MOST_ROWS = 20_000
+OF_SHAPE = "shape of positive values", "upper tail", "spread by group"  # and not of the mean
 _MOST_VARIABLES = 12
 _BINS = 5
 _RESIDUAL_VALUES = 300_000  # rows × draws
@@ -141,7 +142,8 @@ def _body_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) -
         rare = 0.01 if inside.sum(axis=0).mean() > 500 else 0.05
         high = within > 1 - rare
         side = "heavier" if high[inside].mean() > rare else "lighter"
-        said = f"The data's upper tail is {side} than the model's, so its means are in doubt."
+        doubted = "high quantiles" if family.body.keeps_the_mean else "means"
+        said = f"The data's upper tail is {side} than the model's, so its {doubted} are in doubt."
         yield Test("upper tail", event_test(high, np.full(high.shape, rare), inside), said)
     if groups:
         p, name = _worst(
@@ -225,15 +227,20 @@ def _statistics_table(*sources: dict[str, np.ndarray]) -> pd.DataFrame:
 
 def _checked_rows(fit: FitData, rng: np.random.Generator) -> np.ndarray:
     """Each row as often as it occurred, or a sample of that if there are very many."""
-    total = max(1, round(fit.weights.sum()))
+    if fit.model.survey.weights:
+        # Rows kept in proportion to their weights are like the population, with none repeated.
+        most = max(np.quantile(fit.weights, 0.98), fit.n_rows / MOST_ROWS)
+        return np.flatnonzero(rng.random(fit.n_rows) * most < fit.weights)
+    total = max(1, round(fit.frequencies.sum()))
     chosen = np.sort(rng.choice(total, min(total, MOST_ROWS), replace=False)) + 0.5
-    return np.minimum(np.searchsorted(fit.weights.cumsum(), chosen), fit.n_rows - 1)
+    return np.minimum(np.searchsorted(fit.frequencies.cumsum(), chosen), fit.n_rows - 1)
 
 
 def check(fit: FitData, by: Any = None, seed: int | None = None) -> CheckData:
     """`by` adds columns to check by; the model's own predictors are always used."""
     if fit.record is None:
         raise ModelError("Checks need a fit to data; they cover its prior too.")
+    fit = fit.unwidened()
     seed, by = checked_seed(fit.seed if seed is None else seed), as_list(by)
     rng, ones = np.random.default_rng(seed), fit.family.gate.gives_ones
     chosen = _checked_rows(fit, rng)

@@ -24,9 +24,12 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(top), top, result)
 
 
-def sum_and_error(pointwise: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def sum_and_error(
+    pointwise: np.ndarray, weights: np.ndarray, counts: np.ndarray
+) -> tuple[float, float]:
+    """Each row is `counts` observations, which together have its weight."""
     total = float(pointwise @ weights)
-    return total, float(np.sqrt((pointwise - total / weights.sum()) ** 2 @ weights))
+    return total, float(np.sqrt((pointwise - total / weights.sum()) ** 2 @ (weights**2 / counts)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +54,7 @@ class Loo:
 def _left_out(problem: Problem, row: int, seed: int, shape: tuple[int, int]) -> tuple[float, bool]:
     """One occurrence of a row is left out. The columns and the priors stay as they were."""
     weights = problem.observed.weights.copy()
-    weights[row] = max(weights[row] - 1, 0)
+    weights[row] = max(weights[row] - 1, 0) if problem.model.weights else 0
     fit = problem.with_weights(weights).sample(seed, *shape)
     own = slice(row, row + 1)
     scores = problem.observed.take(own).log_likelihood(fit.predictor(fit.data).law(own))
@@ -97,12 +100,13 @@ def loo(fit: FitData, refit: bool | int | str = True, n_jobs: int | None = None)
     """
     if not isinstance(fit, FitData) or fit.record is None:
         raise ModelError("Leave-one-out needs a fit to data.")
+    fit, gradients = fit.unwidened(), fit.record.gradients
     patterns, rows, (lpd, elpd, shapes) = _importance_sample(fit)
     limit = min(0.7, 1 - 1 / np.log10(max(int(np.prod(fit.shape)), 100)))
     high = np.flatnonzero(shapes > limit)
     worst_first, affordable = (
         np.argsort(-shapes),
-        max(5, _REFIT_WORK / (fit.n_rows * fit.record.gradients)),
+        max(5, _REFIT_WORK / (fit.n_rows * gradients)),
     )
     if refit is True:
         # An estimate of k is noisy, so rows just under the limit are refitted too if that is cheap.
@@ -129,7 +133,7 @@ def loo(fit: FitData, refit: bool | int | str = True, n_jobs: int | None = None)
         )
     for note in filter(None, notes):
         warn(note)
-    total, error = sum_and_error(elpd[patterns], fit.weights)
+    total, error = sum_and_error(elpd[patterns], fit.weights, fit.frequencies)
     penalty = float(lpd[patterns] @ fit.weights) - total
     said = tuple(filter(None, [*notes, fit.warning]))
     return Loo(

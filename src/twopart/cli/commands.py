@@ -16,8 +16,10 @@ from twopart.cli.options import (
     number_or_name,
     pairs,
     parse_allocation,
+    parse_at,
     parse_labels,
     parse_priors,
+    parse_robust,
 )
 from twopart.errors import ModelError, checked_seed
 
@@ -269,7 +271,7 @@ def power(
     cluster_size: float | None = None,
     icc: float = 0.0,
     lift: Numbers = None,
-    p_zero_effect: float = 0.0,
+    p_zero_effect: float | None = None,
     sizes: Numbers = None,
     solve: Literal["size", "lift"] | None = None,
     power: float = 0.8,
@@ -342,7 +344,7 @@ def fit(
     formula: str,
     /,
     *,
-    family: str = "hurdle_lognormal",
+    family: str | None = None,
     zero: str | None = None,
     boundary: str | None = None,
     one: str | None = None,
@@ -354,7 +356,15 @@ def fit(
     upper: str | None = None,
     trace: float | None = None,
     top: float | None = None,
+    exposure: str | None = None,
+    cluster: str | None = None,
+    survey_weights: str | None = None,
+    strata: str | None = None,
+    robust: Annotated[str, Parameter(show_default=False)] = "auto",
     by: Names = None,
+    effects: bool = False,
+    scale: Literal["difference", "ratio", "elasticity"] | None = None,
+    at: Names = None,
     chains: int = 4,
     draws: int = 1000,
     save: Path | None = None,
@@ -368,7 +378,8 @@ def fit(
     Args:
         file: The table.
         formula: The outcome and the level's terms.
-        family: tweedie; ordered_beta; hurdle_lognormal, _gamma or _weibull; hurdle_ or
+        family: hurdle_gamma (the default), _lognormal or _weibull; tweedie; ordered_beta;
+            hurdle_ or
             zero_inflated_ with poisson, negbinomial, binomial, betabinomial or beta;
             zero_one_inflated_beta; or a body alone.
         zero: The terms of the chance of a zero. By default, the level's.
@@ -382,7 +393,15 @@ def fit(
         upper: A column of upper bounds; the outcome is then the lower bound.
         trace: Cells such as T, and positive values up to this, are only known to be that small.
         top: Values from this up are only known to be at least that.
+        exposure: A column that the mean is proportional to, such as years or effort.
+        cluster: The column of independent units, such as persons or sampling units.
+        survey_weights: A column of how many in the population each row stands for.
+        strata: The column of a survey's strata.
+        robust: auto widens intervals where the data show a need; true always; false never.
         by: Also give averages by these columns.
+        effects: Also give every variable's average effect.
+        scale: Of those effects.
+        at: Give averages and effects with variables held, such as age=65 or age=30,65.
         chains: The number of chains.
         draws: The draws kept from each chain.
         save: Keep the fit in this file, for twopart predict.
@@ -404,11 +423,20 @@ def fit(
         upper=upper,
         trace=trace,
         top=top,
+        exposure=exposure,
+        cluster=cluster,
+        survey_weights=survey_weights,
+        strata=strata,
     )
-    result = model.fit(file, seed=common.seed, chains=chains, draws=draws, **common.reading)
+    options: dict[str, Any] = {"chains": chains, "draws": draws, "robust": parse_robust(robust)}
+    result = model.fit(file, seed=common.seed, **options, **common.reading)
     if save:
         result.save(save)
-    common.show(lambda full: fit_document(result, by, full))
+    held, scale = (
+        parse_at(at, result.design.categories),
+        scale or ("difference" if effects else None),
+    )
+    common.show(lambda full: fit_document(result, by, full, scale, held))
 
 
 @app.command

@@ -91,6 +91,22 @@ def parse_allocation(given: list[str] | None, by_stratum: bool = False) -> Any:
     return nested | {key: share for key, share in shares.items() if share == "equal"}
 
 
+def parse_robust(given: str) -> bool | str:
+    return {"true": True, "false": False, "auto": "auto"}.get(given.lower(), given)  # type: ignore[return-value]
+
+
+def parse_at(given: list[str] | None, categories: list[str]) -> dict[str, Any] | None:
+    """NAME=VALUE options. A number may have several values, with commas between them."""
+    at: dict[str, Any] = {}
+    for name, text in pairs(given, "age=65").items():
+        try:
+            values: Any = [text] if name in categories else list(map(float, text.split(",")))
+        except ValueError:
+            raise ModelError(f"{name}={text} needs a number, or numbers like 30,65.") from None
+        at[name] = values if len(values) > 1 else values[0]
+    return at or None
+
+
 def number_or_name(given: str | None) -> int | str | None:
     return int(given) if given and given.isdecimal() else given
 

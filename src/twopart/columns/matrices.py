@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from twopart.limits import refuse_matrix
 
@@ -81,10 +82,10 @@ class PartMatrix:
         return [name for term in self.terms for name in term.names] + coupled
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        """The terms' columns times a vector."""
+        """The terms' columns times a vector, or times a matrix."""
         ends = np.cumsum([len(term.names) for term in self.terms])
         pieces = zip(self.terms, np.split(coefficients, ends[:-1]), strict=True)
-        return np.sum([term.times(own) for term, own in pieces], axis=0)
+        return sum(term.times(own) for term, own in pieces)  # type: ignore[return-value]
 
     def written_out(self) -> np.ndarray:
         """The terms' columns in full, (row, column)."""
@@ -106,3 +107,11 @@ def cross(left: Dense | Indexed, right: Dense | Indexed, weights: np.ndarray) ->
     cell = index * np.int64(len(right.names)) + np.maximum(right.index, 0)
     sums = np.bincount(cell, weighted * right.entries, height * len(right.names))
     return sums.reshape(height, -1)
+
+
+def summing(
+    group: np.ndarray, weights: np.ndarray | None = None, groups: int | None = None
+) -> sparse.csc_array:
+    """(group, row): the matrix that takes weighted sums of rows within each group."""
+    entries = np.ones(len(group)) if weights is None else weights, group, np.arange(len(group) + 1)
+    return sparse.csc_array(entries, (groups or group.max() + 1, len(group)))

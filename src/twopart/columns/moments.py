@@ -22,7 +22,7 @@ class ColumnMoments:
     anchor: np.ndarray
 
 
-def _is_anchor(term: Dense | Indexed) -> bool:
+def is_anchor(term: Dense | Indexed) -> bool:
     if isinstance(term, Indexed):
         return term.values is None and bool(term.index.min() >= 0)
     return term.names == (INTERCEPT,)
@@ -31,7 +31,7 @@ def _is_anchor(term: Dense | Indexed) -> bool:
 def column_moments(matrix: PartMatrix, weights: np.ndarray) -> ColumnMoments:
     """Without an anchor the moments are about zero, since nothing could absorb a shift."""
     shares, terms = weights / weights.sum(), matrix.terms
-    anchor = next((term for term in terms if _is_anchor(term)), None)
+    anchor = next((term for term in terms if is_anchor(term)), None)
     owner = np.repeat(np.arange(len(terms)), [len(term.names) for term in terms])
     dense = np.array([isinstance(term, Dense) for term in terms], dtype=bool)[owner]
     ones = Dense(("",), np.ones((len(shares), 1)))

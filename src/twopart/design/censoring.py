@@ -84,7 +84,7 @@ class Censoring:
         lower, upper, notes = frame[self.column], frame[str(self.upper)], []
         neither = lower.isna() & upper.isna()
         if blanks is None and not (upper == 0).any():
-            ask_about_blanks(self.column, neither.sum(), len(frame))
+            ask_about_blanks(self.column, neither.sum(), 0, len(frame))
         if blanks == "zero" and neither.any():
             lower, upper = lower.mask(neither, 0.0), upper.mask(neither, 0.0)
             notes.append(zeros_note(self.column, neither.sum()))

@@ -10,11 +10,12 @@ from twopart.columns.matrices import Indexed
 from twopart.design.design import Design
 from twopart.design.specification import Specification
 from twopart.errors import DataError, FormulaError, listed
-from twopart.families import Observations
+from twopart.families import Observations, suggest_family
 from twopart.tables import label, ordered_levels, row_label
 from twopart.terms import Layout
 
 _LARGEST_OFFSET = 30  # e³⁰ is past any exposure, so this is an exposure that was not logged
+_SMALL_COUNT = 100  # larger whole numbers are as a rule rounded amounts
 
 
 def refuse_empty_parts(model: Specification) -> None:
@@ -27,6 +28,25 @@ def refuse_empty_parts(model: Specification) -> None:
         raise FormulaError(
             f"The formula for {name}, {formulas.texts[name]!r}, has no terms. {remedy}"
         )
+
+
+def family_notes(outcome: str, observed: Observations) -> list[str]:
+    """For the default family, which never follows the values: that would depend on their unit."""
+    y = observed.y[~observed.censored]
+    suited, positive = suggest_family(y), y[y > 0]
+    if not len(positive):
+        return []
+    if "beta" in suited:
+        return [
+            f"Every value of {outcome} is from 0 to 1. The default gamma body keeps their mean, "
+            f'but knows no upper bound. For a proportion, give family="{suited}".'
+        ]
+    if "negbinomial" in suited and np.median(positive) <= _SMALL_COUNT:
+        return [
+            f"Every value of {outcome} is a whole number. The default gamma body keeps their mean, "
+            f'but not their steps. For counts, give family="{suited}".'
+        ]
+    return []
 
 
 def check_offsets(design: Design, frame: pd.DataFrame) -> None:
@@ -52,10 +72,7 @@ def _why_unsure(design: Design, layout: Layout, own: str, side: str) -> str:
     if layout.coupled:
         return f"so {own} level rests on the coupling between the parts and the prior"
     if side == "low" and design.model.family.named("gate"):
-        return (
-            f"so {own} level rests on the prior, and {own} mean can come out far too high. A "
-            "family that ties zeros to the level, such as tweedie, avoids that"
-        )
+        return f"so {own} level rests on the prior, which by default is like the others' values"
     return f"so the data say that {own} level is {side}, and the prior says how {side}"
 
 

@@ -9,8 +9,6 @@ import pandas as pd
 from twopart.columns.aliases import find_aliases
 from twopart.columns.maker import ColumnMaker
 from twopart.columns.matrices import INTERCEPT, Coupling, PartMatrix
-from twopart.columns.moments import column_moments, repeats
-from twopart.design.outcomes import positive_weights
 from twopart.design.specification import Specification
 from twopart.design.state import DesignState
 from twopart.errors import DataError, FormulaError, listed
@@ -19,6 +17,7 @@ from twopart.formulas.formulas import Formulas, PartFormula
 from twopart.tables import Source, refuse_gaps
 from twopart.terms import Layout, NamedTerm, Term
 from twopart.terms.constants import Constant
+from twopart.terms.exposed import ExposedDispersion
 from twopart.terms.fixed import Fixed
 from twopart.terms.groups import Members, group_terms
 
@@ -70,21 +69,42 @@ class Design:
         ]
 
     def read(
-        self, source: Source, *, groups: bool = True, extra: Any = (), weighted: bool = False
+        self,
+        source: Source,
+        *,
+        groups: bool = True,
+        extra: Any = (),
+        weighted: bool = False,
+        observed: bool = False,
+        given: Any = (),
     ) -> pd.DataFrame:
         """New rows, read as the fitted ones were. None is dropped, so none may be incomplete."""
-        needed = [*self.formulas.predictors, *(self.formulas.grouping_columns if groups else ())]
-        weights = self.model.weights if weighted else None
-        optional = list(filter(None, [weights, self.model.outcome.trials_column]))
-        roles = dict.fromkeys(extra, "label") | self.state.roles | dict.fromkeys(optional, "number")
+        outcome, needed = self.model.outcome, [*self.formulas.predictors]
+        needed += self.formulas.grouping_columns if groups else []
+        weights = outcome.weights_column if weighted else None
+        optional = [
+            *filter(None, [weights, outcome.trials_column]),
+            *(n for n in needed if n in given),
+        ]
+        roles = (
+            dict.fromkeys([*extra], "label") | dict.fromkeys(optional, "number") | self.state.roles
+        )
+        needed = [name for name in needed if name not in given]
+        if observed:
+            own = {
+                n: role for n, role in outcome.roles(True).items() if n != outcome.weights_column
+            }
+            needed, roles = [*needed, *own], roles | own
         # A frame to predict is made row by row, and its caller expects an answer for each.
         frame, _ = replace(source, margins=source.is_file).read(
             [*needed, *extra], optional=optional, roles=roles
         )
         if not len(frame):
             raise DataError("The table has no rows.")
+        if observed and outcome.censoring.upper:
+            frame = outcome.censoring.with_blank_bounds(frame, source.blanks)[0]
         refuse_gaps(frame)
-        return positive_weights(frame, weights) if weights and weights in frame else frame
+        return self.model.outcome.with_weight(frame) if weights and weights in frame else frame
 
     def observations(self, frame: pd.DataFrame, learning: bool = False) -> Observations:
         return self.model.outcome.observations(frame, self.state, learning)
@@ -96,9 +116,16 @@ class Design:
         maker = ColumnMaker(frame, self.state.columns, learning)
         if learning:
             self._learn(maker)
-        parts = {name: _part_matrix(maker, self._formula(name)) for name in self.formulas.parts}
+        parts = {name: _part_matrix(maker, own) for name, own in self.formulas.parts.items()}
         parts |= {name: aliases.apply(parts[name]) for name, aliases in self.state.aliases.items()}
         terms = [self._own_term(name, parts, len(frame)) for name in self.model.family.parts]
+        if self.model.log_exposure and (power := self.model.family.body.exposure_power):
+            logs = np.sum(list(map(maker.numbers, self.model.log_exposure)), axis=0)
+            if learning:
+                self.state.typical_log_exposure = float(
+                    np.average(logs, weights=self.model.outcome.row_weights(frame))
+                )
+            terms.append(ExposedDispersion(logs - self.state.typical_log_exposure, power))
         terms += group_terms(self.formulas, maker, self.state.groups, members or {})
         for part in self.formulas.texts:
             for call in self.formulas.parts[part].calls:
@@ -116,12 +143,6 @@ class Design:
                 return Fixed(name, parts)
         return Constant(part, self.model.family.links[name], rows)
 
-    def _formula(self, name: str) -> PartFormula:
-        formula = self.formulas.parts[name]
-        if name in self.state.redundant_exposures:
-            return replace(formula, terms=formula.terms[: -formula.exposures])
-        return formula
-
     def _learn(self, maker: ColumnMaker) -> None:
         for slip in self.formulas.slips:
             if slip.if_number and maker.is_number(slip.if_number):
@@ -129,7 +150,7 @@ class Design:
         twins: dict[Any, str] = {}  # parts often share their terms
         for name, formula in self.formulas.parts.items():
             twin = twins.setdefault(formula.terms, name)
-            if twin == name or formula.exposures:
+            if twin == name:
                 self._learn_part(maker, name)
             elif twin in self.state.aliases:
                 self.state.aliases[name] = self.state.aliases[twin]
@@ -137,13 +158,6 @@ class Design:
     def _learn_part(self, maker: ColumnMaker, name: str) -> None:
         formula, rows = self.formulas.parts[name], len(maker.frame)
         matrix = _part_matrix(maker, formula)
-        if formula.exposures:
-            # An exposure that is constant, or set by the other terms, has nothing to add to a gate.
-            width = sum(len(term.names) for term in matrix.terms)
-            found = repeats(matrix, column_moments(matrix, np.ones(rows)))
-            if any(repeat.column >= width - formula.exposures for repeat in found):
-                self.state.redundant_exposures.append(name)
-                matrix = _part_matrix(maker, self._formula(name))
         structural = maker.structural([n for term in matrix.terms for n in term.names])
         if aliases := find_aliases(matrix, structural, rows):
             self.state.aliases[name] = aliases

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from twopart.design.censoring import censoring_notes
-from twopart.design.checks import check_offsets, refuse_empty_parts
+from twopart.design.checks import check_offsets, family_notes, refuse_empty_parts
 from twopart.design.design import Design
+from twopart.design.outcomes import refuse_fractions
 from twopart.design.specification import Specification
 from twopart.design.state import DesignState
 from twopart.errors import FormulaError, warn
@@ -16,6 +17,11 @@ from twopart.families import Observations, check_outcome
 from twopart.tables import Source, complete_rows, row_label
 from twopart.tables.columns import IN_PERCENT
 from twopart.terms import Layout
+
+_OTHER_WEIGHTS = (
+    "If it says how many in the population a row stands for, give it as survey_weights= "
+    "(--survey-weights). If it is a time or an effort, give it as exposure=."
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,8 @@ def read_rows(
     if outcomes and set(outcomes) <= set(formulas.predictors):
         raise FormulaError(f"The outcome {formulas.outcome.text} cannot also be a predictor.")
     roles = formulas.roles | model.outcome.roles(observed)
-    roles |= {name: "label" for name in extra if name not in roles}
+    labels = [*extra, *(model.survey.labels if observed else ())]
+    roles |= {name: "label" for name in labels if name not in roles}
     two_bounds = observed and censoring.upper is not None  # a blank one is then no blank outcome
     frame, notes = source.read(roles, roles=roles, outcomes=[] if two_bounds else outcomes)
     if frame.attrs.pop(IN_PERCENT, False):
@@ -55,9 +62,12 @@ def read_rows(
 def learn_design(model: Specification, data: Any, observed: bool = True) -> Learned:
     """Without `observed`, as when an outcome is about to be simulated, it need not be there."""
     refuse_empty_parts(model)
-    frame, notes = read_rows(model, Source.of(data), observed)
+    source = Source.of(data)
+    frame, notes = read_rows(model, source, observed)
     frame, dropped = complete_rows(frame)
     frame, uncounted = model.outcome.counted_rows(frame) if observed else (frame, [])
+    if observed and model.weights and source.margins:  # rows that were read before have passed
+        refuse_fractions(frame, model.weights, _OTHER_WEIGHTS)
     roles = {
         name: role or ("number" if frame[name].dtype.kind in "biuf" else "label")
         for name, role in model.formulas.roles.items()
@@ -72,5 +82,6 @@ def learn_design(model: Specification, data: Any, observed: bool = True) -> Lear
         observations = design.observations(frame, learning=True)
         check_outcome(model.family, observations, name, partial(row_label, frame))
         notes += censoring_notes(name, model.family, observations, design.state)
+        notes += [] if model.family_was_given else family_notes(name, observations)
     check_offsets(design, frame)
     return Learned(design, frame, layout, observations, tuple(notes))

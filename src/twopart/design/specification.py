@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from twopart.design.censoring import Censoring
+from twopart.design.exposure import exposure_column, with_exposure
 from twopart.design.outcomes import Outcome
+from twopart.design.survey import Survey
 from twopart.errors import ModelError, choices, printable
 from twopart.families import get_family
 from twopart.formulas.formulas import DOT, Formulas, follows_level, with_dot_as
@@ -14,13 +16,15 @@ from twopart.priors import Prior
 from twopart.tables import Source
 from twopart.terms import NamedTerm
 
+DEFAULT_FAMILY = "hurdle_gamma"  # its mean holds whatever the shape of the amounts
+
 
 class Specification:
     def __init__(
         self,
         formula: str,
         *,
-        family: str = "hurdle_lognormal",
+        family: str | None = None,
         zero: str | None = None,
         boundary: str | None = None,
         one: str | None = None,
@@ -32,8 +36,13 @@ class Specification:
         upper: str | None = None,
         trace: float | None = None,
         top: float | None = None,
+        exposure: str | None = None,
+        cluster: str | None = None,
+        survey_weights: str | None = None,
+        strata: str | None = None,
     ) -> None:
-        self.family = get_family(family, links)
+        self.family = get_family(DEFAULT_FAMILY if family is None else family, links)
+        self.family_was_given = family is not None
         given = {"zero": zero, "boundary": boundary, "one": one, "dispersion": dispersion}
         parts = self.family.formula_parts
         for part, text in given.items():
@@ -49,17 +58,34 @@ class Specification:
             formula,
             {part: given[part] for part in parts if part != "level"},
             gates=self.family.named("gate"),
-            hurdle=self.family.gate.truncates,
             named_terms=frozenset(NamedTerm.KINDS),
         )
+        self.family, self.log_exposure = with_exposure(
+            self.family, self.formulas, exposure, given, links or {}
+        )
+        self.survey = Survey(cluster, survey_weights, strata)
         censoring = Censoring(self.formulas.measured_column, upper, trace, top)
-        self.outcome = Outcome(self.formulas.outcome, self.family, weights, trials, censoring)
+        self.outcome = Outcome(
+            self.formulas.outcome,
+            self.family,
+            weights,
+            trials,
+            censoring,
+            self.survey,
+            exposure_column(self.log_exposure),
+        )
         self.formula, self.priors, self.weights = formula, dict(priors or {}), weights
         options = {"weights": weights, "trials": trials, "upper": upper, "trace": trace, "top": top}
+        options |= {
+            "exposure": exposure,
+            "cluster": cluster,
+            "survey_weights": survey_weights,
+            "strata": strata,
+        }
         self._arguments: dict[str, Any] = {
             **given,
             "formula": formula,
-            "family": self.family.name,
+            "family": family and self.family.name,
             "links": dict(links or {}),
             "priors": self.priors,
             **{k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()},
@@ -92,7 +118,8 @@ class Specification:
         return self.replace(**{k: with_dot_as(text, columns) for k, text in texts.items() if text})
 
     def to_json(self) -> dict[str, Any]:
-        return self._arguments | {"priors": {k: p.to_json() for k, p in self.priors.items()}}
+        priors = {key: prior.to_json() for key, prior in self.priors.items()}
+        return self._arguments | {"family": self.family.name, "priors": priors}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

@@ -16,7 +16,7 @@ class DesignState:
     columns: ColumnState = field(default_factory=ColumnState)
     groups: dict[str, list[str]] = field(default_factory=dict)  # each grouping's levels
     aliases: dict[str, Aliases] = field(default_factory=dict)  # by part
-    redundant_exposures: list[str] = field(default_factory=list)  # the gates that leave them out
+    typical_log_exposure: float = 0.0  # the one that a constant dispersion is for
     named_terms: dict[str, dict[str, Any]] = field(default_factory=dict)  # each one's own
     # Of 0 and 1, those that some rows have exactly. A class that ends there does not include them.
     recorded_apart: list[float] = field(default_factory=list)

@@ -3,23 +3,31 @@
 from operator import methodcaller
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from twopart.checking.checks import check
+from twopart.checking.checks import CheckData, check
 from twopart.display.document import Document
+from twopart.display.findings import (
+    averages_of,
+    fewer_draws,
+    fit_findings,
+    observed_means,
+    shown_averages,
+)
 from twopart.errors import TwopartError, quietly
 from twopart.results import EstimateData, Fitted
 from twopart.results.averages import HELD_VALUES, as_list
+from twopart.results.margins import all_effects, effect_variables
 from twopart.results.row_samples import SampledAverages
 from twopart.results.summaries import brief
 from twopart.tables import combined_levels, label
-from twopart.tables.text import number, percent, with_interval
+from twopart.tables.text import number, with_interval
 from twopart.version import __version__
 
 _MOST_EFFECTS = 12
 _EFFECT_ROWS = 2000, 20_000  # at every draw, and at one
 _MOST_LEVELS = 40
+_HEADINGS = {"p_zero": "chance of a zero", "mean_positive": "mean where positive"}
 _SPELLINGS = {"negbin": "negative bin", "betabin": "beta-bin", "tweedie": "Tweedie"}
 _SAMPLERS = {"nuts": "the No-U-Turn sampler", "independence": "independence Metropolis–Hastings"}
 
@@ -70,8 +78,8 @@ def model_section(document: Document, fit: Fitted) -> None:
     document.table("Priors", fit.prior_table())
 
 
-def check_section(document: Document, fit: Fitted) -> None:
-    checked = check(fit)
+def check_section(document: Document, fit: Fitted, checked: CheckData | None = None) -> None:
+    checked = checked or check(fit)
     document.heading("Checks")
     document.say(checked.conclusion, kind="paragraph" if checked.ok else "warning")
     document.table(
@@ -90,8 +98,13 @@ def methods_section(document: Document, fit: Fitted, after: str = "") -> None:
     name = family.name.replace("_", " ")
     for word, spelled in _SPELLINGS.items():
         name = name.replace(word, spelled)
-    if censored := round(fit.weights[fit.observed.censored].sum()):
+    if censored := round(fit.frequencies[fit.observed.censored].sum()):
         after = f"{censored:,} censored values each counted as the chance of its interval. {after}"
+    if fit.model.survey.weights:
+        after = f"Survey weights entered the likelihood scaled to a mean of 1. {after}"
+    if fit.unwidened() is not fit:
+        widened = "Draws were widened wherever a sandwich estimate exceeded their covariance."
+        after = f"{widened} {after}"
     parts = "; ".join(
         f"the {family.meaning(part)} had the {link.name} link and the terms {texts[part]}"
         if texts.get(part, "1") != "1"
@@ -105,7 +118,7 @@ def methods_section(document: Document, fit: Fitted, after: str = "") -> None:
     samplers = " and ".join(_SAMPLERS[name] for name in sorted(set(fit.record.methods)))
     document.heading("Methods")
     document.say(
-        f"We fitted a Bayesian {name} model to {outcome} ({round(fit.weights.sum()):,} "
+        f"We fitted a Bayesian {name} model to {outcome} ({round(fit.frequencies.sum()):,} "
         f"observations) with twopart {__version__}. In it, {parts}. Priors were "
         f"{priors}. We kept {fit.shape[1]:,} draws from each of {fit.shape[0]} chains of "
         f"{samplers} (largest R-hat {checked.max_rhat:.3f}, smallest bulk effective sample size "
@@ -116,85 +129,83 @@ def methods_section(document: Document, fit: Fitted, after: str = "") -> None:
     )
 
 
+def _effects_table(document: Document, effects: EstimateData) -> None:
+    caption = effects.title[:1].upper() + effects.title[1:]
+    document.table(caption, key_columns(effects).assign(effect=with_interval(effects.table)))
+    document.say(*effects.notes)
+    document.results["effects"] = effects.table
+
+
 def _effects_section(document: Document, fit: Fitted) -> None:
-    """Each predictor's effect on the mean, or the reason that it has none; and a few curves."""
-    averages, tables, reasons = SampledAverages(fit.thinned(1000), *_EFFECT_ROWS), {}, []
-    for name in fit.design.formulas.predictors[:_MOST_EFFECTS]:
-        if name in fit.design.categories and fit.data[name].nunique() > _MOST_LEVELS:
-            continue
-        try:
-            with quietly():
-                effect = averages.estimate("mean", methodcaller("effect", name))
-        except TwopartError as error:
-            reasons.append(f"No effect is given for {name}. {error}")
-            continue
-        keys = key_columns(effect)
-        changes = keys.iloc[:, 0] + " against " + keys["versus"] if "versus" in keys else "per unit"
-        columns = {"predictor": name, "change": changes, "effect": with_interval(effect.table)}
-        tables[name] = pd.DataFrame(columns)
-        reasons += effect.notes
-    if tables:
-        caption = f"Effects on the mean of {fit.outcome}, averaged over the rows"
-        document.table(caption, pd.concat(tables.values()))
-    document.say(*dict.fromkeys(reasons))
-    for name in list(tables)[:3]:
+    """A report's effects on the mean, from a sample of many rows; and a few curves."""
+    fewer, categories = fit.thinned(1000), fit.design.categories
+    averages = SampledAverages(fewer, *_EFFECT_ROWS)
+
+    def effect(name: str) -> EstimateData:
+        if fit.for_population:  # every sampling unit is needed
+            return fewer.effect(name)
+        return averages.estimate("mean", methodcaller("effect", name))
+
+    names = effect_variables(fit)[:_MOST_EFFECTS]
+    names = [n for n in names if n not in categories or fit.data[n].nunique() <= _MOST_LEVELS]
+    try:
+        with quietly():
+            found = all_effects(effect, names, "difference")
+    except TwopartError as error:
+        document.say(str(error) if names else None)
+        return
+    if "effects" not in document.results:
+        title = f"average effect on the mean of {fit.outcome}"
+        _effects_table(document, fewer.estimate(found.keys, found.values, title, (), found.notes))
+    for name in found.keys["variable"].unique()[:3]:
         caption = f"Posterior draws against {name}, over the data."
         document.figure(caption, plotted("curves", fit, name))
 
 
-def _averages(fit: Fitted, by: Any) -> dict[str, EstimateData]:
-    """The mean where positive and the proportion are of the pooled rows, so that all agree."""
-    mean, zero = fit.average("mean", by), fit.average("p_zero", by)
-    positive = mean.transformed(lambda values: values / np.maximum(1 - zero.values, 1e-300), "")
-    averages = {"mean": mean, "p_zero": zero, "mean_positive": positive}
-    if fit.family.body.has_trials:
-        codes = combined_levels(fit.rows(extra=as_list(by)), as_list(by))[0]
-        totals = np.bincount(codes, fit.weights * fit.observed.trials) / np.bincount(
-            codes, fit.weights
-        )
-        averages["proportion"] = mean.transformed(lambda values: values / totals[:, None], "")
-    return averages
+def _grouped_section(document: Document, fit: Fitted, by: list[str], at: Any) -> None:
+    groups = len(combined_levels(fit.rows(extra=by), by)[1])
+    grouped = averages_of(fit.thinned(max(200, HELD_VALUES // groups)), by, at)
+    document.results["by" if by else "at"] = {name: each.table for name, each in grouped.items()}
+    columns = {_HEADINGS.get(name, name): own for name, own in shown_averages(grouped).items()}
+    if not at and not fit.observed.censored.any():
+        columns = {"observed mean": list(map(number, observed_means(fit, by)))} | columns
+    table = pd.concat([key_columns(grouped["mean"]), pd.DataFrame(columns)], axis=1)
+    if by and len(table) <= 60:
+        document.figure(f"The mean by {', '.join(by)}.", plotted("intervals", grouped["mean"]))
+    held = ", ".join(
+        f"{name} = {', '.join(map(label, as_list(own)))}" for name, own in (at or {}).items()
+    )
+    said = [f"by {', '.join(by)}, each averaged over its own rows"] * bool(by) + [
+        f"at {held}"
+    ] * bool(at)
+    caption = "; ".join(said)
+    document.table(caption[0].upper() + caption[1:], table)
 
 
-def _shown(averages: dict[str, EstimateData]) -> dict[str, list[str]]:
-    return {
-        name: with_interval(each.table, percent if name in ("p_zero", "proportion") else number)
-        for name, each in averages.items()
-    }
-
-
-def fit_document(fit: Fitted, by: Any = None, full: bool = False) -> Document:
+def fit_document(
+    fit: Fitted, by: Any = None, full: bool = False, effects: str | None = None, at: Any = None
+) -> Document:
+    """`effects` is the scale of a table of all effects, which like `by` is taken `at` those."""
     document, by = Document(f"Two-part model of {fit.outcome}"), as_list(by)
     describe_fit(document, fit)
-    fewer = fit.thinned(max(400, 40_000_000 // fit.n_rows))
-    names = {"mean": "mean", "p_zero": "chance of a zero", "mean_positive": "mean where positive"}
-    overall = _averages(fewer, None)
-    shown = _shown(overall)
-    share = f", or {shown['proportion'][0]} of all cases" if "proportion" in shown else ""
-    document.say(
-        f"The mean of {fit.outcome} is {shown['mean'][0]}{share}. The chance of a zero is "
-        f"{shown['p_zero'][0]}, and where it is positive its mean is {shown['mean_positive'][0]}. "
-        "These are averages over the rows, with 95% intervals.",
-        kind="answer",
-    )
+    found = fit_findings(fit)
+    document.say(found.answer, kind="answer")
+    document.say(*found.warnings, kind="warning")
     document.say(*fit.notes)
     document.results |= {
         "notes": fit.notes,
-        "overall": {q: each.table for q, each in overall.items()},
+        "warnings": found.warnings,
+        "overall": {name: each.table for name, each in found.overall.items()},
+        "observed_mean": found.observed_mean,
+        "checks": found.checked and found.checked.table,
     }
-    if by:
-        groups = len(combined_levels(fit.rows(extra=by), by)[1])
-        grouped = _averages(fewer.thinned(max(200, HELD_VALUES // groups)), by)
-        document.results["by"] = {quantity: each.table for quantity, each in grouped.items()}
-        table = key_columns(grouped["mean"]).assign(
-            **{names.get(name, name): column for name, column in _shown(grouped).items()}
-        )
-        if len(table) <= 60:
-            document.figure(f"The mean by {', '.join(by)}.", plotted("intervals", grouped["mean"]))
-        document.table(f"By {', '.join(by)}, each averaged over its own rows", table)
+    if by or at:
+        _grouped_section(document, fewer_draws(fit), by, at)
+    if effects:
+        _effects_table(document, fewer_draws(fit).effects(scale=effects, at=at))
     if full:
         _effects_section(document, fit)
-        check_section(document, fit)
+        check_section(document, fit, found.checked)
     model_section(document, fit)
     if full:
         methods_section(document, fit)

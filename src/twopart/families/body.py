@@ -47,6 +47,8 @@ class Body(ABC):
     gives_zeros: ClassVar[bool] = False  # if so, it also has `p_zero` and `p_positive`
     has_trials: ClassVar[bool] = False
     scales_with_level: ClassVar[bool] = False  # y over the level has a law of its own
+    keeps_the_mean: ClassVar[bool] = False  # its fitted mean is right even if its shape is wrong
+    exposure_power: ClassVar[str | None] = None  # the scalar p, if φ goes as exposure^(1 − p)
     # Two means that say all there is to know about rows with one law; see `twins`.
     sufficient: ClassVar[tuple[str, ...]] = ()
 

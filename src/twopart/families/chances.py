@@ -51,6 +51,12 @@ def _cloglog(x: Lanes) -> Chances:
     return log_p, -rate, slope, -smaller(rate, 1e300)
 
 
+def _poisson(x: Lanes) -> Chances:
+    rate = exp(-x)
+    log_q, slope = log_any(rate, -x)
+    return -rate, log_q, smaller(rate, 1e300), -slope
+
+
 def _mix(data: Pointer, buffer: Pointer, count: int, mode: int) -> float:
     """Turn the body's log chance of a zero into that of any zero, structural or not."""
     summed = spread(0.0)
@@ -116,6 +122,7 @@ GATE_KERNELS = {
     "logit": _kernels(_logit),
     "probit": _kernels(_probit),
     "cloglog": _kernels(_cloglog),
+    "poisson": _kernels(_poisson),
 }
 # Faster forms of some kernels, for the sampler, which wants only the sum over rows.
 SUMMED: dict[RowKernel | None, RowKernel] = {GATE_KERNELS["logit"].bernoulli: _logit_sum}

@@ -13,7 +13,7 @@ from twopart.families.chances import GATE_KERNELS, SUMMED
 from twopart.families.gates import Gate, default_unit
 from twopart.families.laws import Distribution
 from twopart.families.likelihood import Likelihood
-from twopart.families.links import LINKS, Link, Setting
+from twopart.families.links import LINKS, POISSON, Link, Setting, log_events
 from twopart.families.observations import Observations
 from twopart.families.parts import ROLES, TRIALS, Part, Role, Scale
 from twopart.families.pieces import Piece
@@ -72,6 +72,14 @@ class Family:
     def _body_gives_zeros(self) -> bool:
         return self.gate.keeps_zeros_of(self.body)
 
+    @property
+    def level_is_per_event(self) -> bool:
+        """Under the Poisson link, a continuous outcome is a number of events times the level."""
+        return self.links.get("zero") == POISSON and not self.body.discrete
+
+    def with_link(self, part: str, link: Link) -> "Family":
+        return replace(self, links=self.links | {part: link})
+
     def meaning(self, part: str) -> str:
         """What a part is, for labels. A gate is always the chance of a spike."""
         own = self.parts[part]
@@ -79,7 +87,9 @@ class Family:
             return "chance of a structural zero"
         if own.role != "level" or not self.gate.gives_zeros:
             return own.meaning
-        if self.body.gives_zeros:
+        if self.level_is_per_event:
+            where = "for one event"
+        elif self.body.gives_zeros:
             where = "before truncation" if self.gate.truncates else "of the count law"
         else:
             where = "between 0 and 1" if self.body.upper == 1 else "where positive"
@@ -95,7 +105,7 @@ class Family:
             needed = {quantity}
         elif quantity == "p_zero" and not self._body_gives_zeros:
             needed = of_gate
-        elif quantity.endswith("_positive") and not gate.gives_ones:
+        elif quantity.endswith("_positive") and not (gate.gives_ones or self.level_is_per_event):
             needed = of_body
         elif quantity == "proportion" and not gate.truncates:
             needed -= {TRIALS}
@@ -116,6 +126,10 @@ class Family:
         seen = self._seen(observed, np.zeros(len(observed)) if offset is None else offset)
         scales |= self.body.scales(self.links["level"], seen)
         scales |= self.gate.scales(self.links, seen, scales)
+        if self.level_is_per_event:
+            level = scales["level"]
+            centre = level.centre - float(log_events(scales["zero"].typical))
+            scales["level"] = replace(level, centre=centre, typical=centre)
         return {name: scales[name] for name in self.parts}
 
     def _seen(self, observed: Observations, offset: np.ndarray) -> Seen:
@@ -149,6 +163,8 @@ class Family:
             pieces += likelihood.censored(observed.lower, observed.upper)
         else:
             pieces = likelihood.exact(observed.lower)
+        if self.level_is_per_event:
+            pieces = [each.by_events() for each in pieces]
         return [replace(each, kernel=SUMMED.get(each.kernel, each.kernel)) for each in pieces]
 
     def law(self, **values: ArrayLike) -> Distribution:
@@ -170,4 +186,8 @@ class Family:
         return Setting(link, given, linked=linked)
 
     def _law(self, settings: dict[str, Setting]) -> Distribution:
-        return Distribution(self.name, self.gate, self.body, settings)
+        parts = settings
+        if self.level_is_per_event and {"level", "zero"} <= set(settings):
+            whole = settings["level"].predictor + log_events(settings["zero"].predictor)
+            settings = settings | {"level": Setting(LINKS["log"], whole, linked=True)}
+        return Distribution(self.name, self.gate, self.body, settings, parts)

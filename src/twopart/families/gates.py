@@ -13,7 +13,8 @@ from twopart.families.parts import Part, Scale, chance
 from twopart.families.pieces import Array, Piece
 
 Links = dict[str, Link]
-_UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7}  # about the same change in a chance
+# Each makes about the same change in a chance.
+_UNITS = {"logit": 1.0, "probit": 0.6, "cloglog": 0.7, "poisson": 0.7}
 
 
 def _event(part: str, links: Links, mask: np.ndarray, happened: Array) -> Piece:

@@ -57,9 +57,15 @@ class Distribution:
     """
 
     def __init__(
-        self, name: str, gate: type[Gate], body: type[Body], settings: dict[str, Setting]
+        self,
+        name: str,
+        gate: type[Gate],
+        body: type[Body],
+        settings: dict[str, Setting],
+        parts: dict[str, Setting],
     ) -> None:
-        self._name, self._settings = name, settings
+        """`settings` are what the gate and the body read, and `parts` what the model calls so."""
+        self._name, self._settings, self._parts = name, settings, parts
         self._gate, self._body = gate(settings), body(settings)
         self.shape = np.broadcast_shapes(*(setting.given.shape for setting in settings.values()))
         self._own_zeros = gate.keeps_zeros_of(body)
@@ -248,7 +254,7 @@ class Distribution:
     @_answer
     def part(self, name: str) -> Array:
         """The value of one part, such as the level."""
-        return self._settings[name].value
+        return self._parts[name].value
 
     @_answer
     def p_zero(self) -> Array:

@@ -59,6 +59,27 @@ def _same(values: ArrayLike) -> Any:
     return np.asarray(values, dtype=float)[()]
 
 
+def _poisson(chance: ArrayLike) -> Any:
+    with np.errstate(divide="ignore"):
+        return -np.log(-np.log(chance))
+
+
+def _poisson_inverse(predictor: ArrayLike) -> Any:
+    return _cloglog_complement(np.negative(predictor))
+
+
+def _poisson_complement(predictor: ArrayLike) -> Any:
+    return _cloglog_inverse(np.negative(predictor))
+
+
+def log_events(predictor: ArrayLike) -> Any:
+    """Under the Poisson link: the logarithm of the mean number of events, given at least one."""
+    rate = np.clip(_exp(np.negative(predictor)), 1e-300, 1e300)
+    return np.log(rate / -np.expm1(-rate))
+
+
+# The chance of no event, where the predictor is minus the logarithm of their mean number.
+POISSON = Link("poisson", _poisson, _poisson_inverse, _poisson_complement)
 LINKS = {
     link.name: link
     for link in (

@@ -10,6 +10,7 @@ from twopart.priors import LogNormal, ScalarPrior
 Role = Literal["level", "gate", "dispersion", "scalar"]
 ROLES: tuple[Role, ...] = ("level", "gate", "dispersion", "scalar")  # in the order of a report
 TRIALS = "trials"  # an input of some laws that is given with the data, and not fitted
+COEFFICIENT_SD = 2.5  # of the default priors, in the part's units
 DISPERSION_SD = 1.5  # of the logarithm, in the default prior
 
 

@@ -1,7 +1,7 @@
 """A likelihood is a product of pieces: each is a row kernel, on the rows that it applies to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,14 @@ class Piece:
     # Runs after `kernel` on the same buffer and replaces its result: mixes in structural zeros.
     mixer: RowKernel | None = None
     ways: tuple[tuple["Piece", ...], ...] = ()
+    # The level is for one event, and the kernel is given it times their number; see `log_events`.
+    per_event: bool = False
+
+    def by_events(self) -> "Piece":
+        if self.parts[0] != "level":
+            return self
+        parts = self.parts if "zero" in self.parts else (*self.parts, "zero")
+        return replace(self, parts=parts, gaussian=False, per_event=True)
 
 
 def mixture(ways: Sequence[Sequence[Piece]], mask: np.ndarray) -> Piece:

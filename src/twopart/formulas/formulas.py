@@ -30,7 +30,6 @@ class PartFormula:
     couplings: tuple[tuple[str, str | None, Product], ...] = ()
     groups: tuple[GroupTerm, ...] = ()
     calls: tuple[Expression, ...] = ()  # the terms that are written like functions
-    exposures: int = 0  # so many of the last terms are the level's offsets, added by default
     slips: tuple[Slip, ...] = ()
 
     @property
@@ -136,12 +135,6 @@ def follows_level(text: str | None) -> bool:
     return text is None or text.strip("~ ") == DOT
 
 
-def _default_gate(level: PartFormula, hurdle: bool) -> PartFormula:
-    known = {tuple(factor.text for factor in term) for term in level.terms}
-    added = tuple((each,) for each in level.offsets if hurdle and (each.text,) not in known)
-    return replace(level, terms=level.terms + added, offsets=(), couplings=(), exposures=len(added))
-
-
 def _describe(part: PartFormula) -> str:
     def listed(terms: tuple[Product, ...]) -> list[str]:
         named = [":".join(factor.written for factor in term) for term in terms if term]
@@ -186,7 +179,6 @@ class Formulas:
         others: Mapping[str, str | None],
         *,
         gates: Collection[str] = (),
-        hurdle: bool = False,
         named_terms: frozenset[str] = frozenset(),
     ) -> None:
         for each in (formula, *(text for text in others.values() if text is not None)):
@@ -202,7 +194,7 @@ class Formulas:
         parts = {"level": _parse(sides[2], named_terms)}
         for name, text in others.items():
             if name in gates and follows_level(text):
-                parts[name] = _default_gate(parts["level"], hurdle)
+                parts[name] = replace(parts["level"], offsets=(), couplings=())
                 self.texts[name] = _describe(parts[name])
                 continue
             given = split("1" if text is None else text, "~")
@@ -217,6 +209,10 @@ class Formulas:
         self.outcome_columns = list(self.outcome.roles())
         if not self.outcome_columns:
             raise FormulaError(f"The outcome {self.outcome.text} names no column.")
+
+    def set_offsets(self, part: str, offsets: tuple[Expression, ...]) -> None:
+        self.parts[part] = replace(self.parts[part], offsets=offsets)
+        self.roles = self._roles({name: self.parts[name] for name in self.texts})
 
     @property
     def measured_column(self) -> str:

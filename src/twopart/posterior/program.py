@@ -89,6 +89,7 @@ class Program:
         constant = piece.kernel and piece.kernel.has_modes and rows.second_is_constant
         factor[density.MODE] = CONSTANT if constant else VARYING
         factor[density.IDENTITY] = rows.identity_link
+        factor[density.EVENTS] = piece.parts.index("zero") if piece.per_event else 0
         factor[density.ROWS] = count
         factor[density.DATA], factor[density.CHUNK_BYTES] = self._address(data), data[0].nbytes
         factor[density.SLOT_COUNT] = len(piece.parts)

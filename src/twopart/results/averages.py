@@ -13,16 +13,20 @@ from twopart.columns.matrices import Dense
 from twopart.columns.patterns import distinct_rows
 from twopart.design.slopes import slope_steps
 from twopart.errors import LimitError, ModelError, choices
+from twopart.results.batches import map_blocks
 from twopart.results.caveats import caveats
 from twopart.results.estimate import EstimateData, check_scale, refuse_size
 from twopart.results.fit import FitData
 from twopart.results.interpolation import interpolated_marginal
+from twopart.results.population import RowSampling
 from twopart.results.quantities import Quantity
 from twopart.results.sums import GroupSums
 from twopart.tables import combined_levels, label, ordered_levels
 
 HELD_VALUES = 2**24  # averages with more draws in all are worked out when they are asked for
 _FEW_VALUES = 25
+_FEW_DRAWS = 9
+_WAS = "before at= "  # starts the name of a column that holds a variable's own values
 _STACKED_ROWS = 100_000
 
 
@@ -31,7 +35,10 @@ def as_list(names: Any) -> list[str]:
 
 
 class Averager:
-    """Weighted averages over the rows of each group of a frame."""
+    """Weighted averages over the rows of each group of a frame.
+
+    `sampled` says that those are the fitted rows, and stand for a survey's population.
+    """
 
     def __init__(
         self,
@@ -42,33 +49,92 @@ class Averager:
         groups: str,
         weights: np.ndarray | None = None,
         inputs: Any = (),
+        *,
+        at: Any = None,
+        sampled: bool = False,
     ) -> None:
-        self.fit, self.quantity, self.frame, self.by, self.groups = fit, quantity, frame, by, groups
-        self.codes, levels = combined_levels(frame, by)
-        self.keys = pd.DataFrame(levels, columns=by)
-        weights = fit.model.outcome.frequencies(frame) if weights is None else weights
-        self.shares = weights / np.bincount(self.codes, weights)[self.codes]
+        self.fit, self.quantity, self.by, self.groups = fit, quantity, by, groups
         self.title = quantity.label.format(fit.outcome)
-        self._inputs, self._unknown = inputs, False
-        self._draws = fit.sample.size
+        self.inputs, self._unknown, self._draws = inputs, False, fit.sample.size
+        self._sampling = RowSampling(fit) if sampled else None
+        self.frame, self._rows, self._set = frame, np.arange(len(frame)), list[str]()
+        if at is not None:
+            self._hold_at(at)
+        self.codes, levels = combined_levels(self.frame, self.by)
+        self.keys = pd.DataFrame(levels, columns=self.by)
+        weights = (fit.model.outcome.row_weights(frame) if weights is None else weights)[self._rows]
+        self.shares = weights / np.bincount(self.codes, weights)[self.codes]
+
+    def _hold_at(self, at: Any) -> None:
+        """A variable with a list of values gets a copy of the rows, and a key, for each."""
+        if not isinstance(at, Mapping) or any(each is None for each in at.values()):
+            raise ModelError('at maps variables to values: {"age": 65} or {"age": [30, 65]}.')
+        if not at:
+            return
+        values = [self._values(name, given) for name, given in at.items()]
+        grid, size = (
+            pd.MultiIndex.from_product(values, names=list(at)).to_frame(index=False),
+            len(self.frame),
+        )
+        limits.refuse_matrix("these values of at=", size * len(grid), self.frame.shape[1] + 1)
+        self._rows, self._set = np.tile(self._rows, len(grid)), list(at)
+        frame = self.frame.iloc[self._rows]
+        changes = {_WAS + name: frame[name] for name in at if name in frame}
+        self.frame = frame.assign(
+            **changes, **{name: own.to_numpy().repeat(size) for name, own in grid.items()}
+        )
+        listed = [name for name, given in at.items() if pd.api.types.is_list_like(given)]
+        self.by = [*self.by, *listed]
+        if fixed := [f"{name} = {label(at[name])}" for name in at if name not in listed]:
+            self.title += f" at {', '.join(fixed)}"
+
+    def _members(self, frame: pd.DataFrame, held: list[frozenset[str]]) -> Any:
+        """For the groupings in which rows stay when variables are set: the rows as they were."""
+        before = {name: frame[_WAS + name] for name in self._set if _WAS + name in frame}
+        return dict.fromkeys(
+            [*held, *self._held(self._set)], frame.assign(**before) if before else frame
+        )
 
     def sums(
         self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, members: Any = None
     ) -> GroupSums:
-        predictor = self.fit.predictor(frame, self.groups, members)
+        predictor = self.fit.predictor(frame, self.groups, members or self._members(frame, []))
         self._unknown |= predictor.has_unknown(self.quantity.inputs)
         return GroupSums(predictor, self.quantity, codes, shares)
+
+    def _by_row(self, frame: pd.DataFrame, members: Any) -> np.ndarray:
+        """Each row's quantity, roughly: its median over a few draws."""
+        predictor = self.fit.thinned(_FEW_DRAWS).predictor(frame, self.groups, members)
+        blocks = map_blocks(partial(predictor.values, self.quantity), len(frame), predictor.draws)
+        return np.concatenate([np.median(each, axis=1) for each in blocks])
+
+    def _sampling_factors(self, changes: Mapping[str, Any], held: list[frozenset[str]]) -> Any:
+        """(group, draw): how much the averages could differ with other rows."""
+        if self._sampling is None:
+            return 1.0
+        values = self._by_row(self.frame.assign(**changes), self._members(self.frame, held))
+        noise = self._sampling.noise(values, self._rows, self.codes, self.shares)
+        means = np.bincount(self.codes, self.shares * values)[:, None]
+        return np.exp(np.divide(noise, means, out=np.zeros_like(noise), where=means > 0))
+
+    def _in_range(self, draws: np.ndarray) -> np.ndarray:
+        return np.minimum(draws, 1) if self._sampling and self.quantity.is_chance else draws
 
     def _estimate(
         self, keys: pd.DataFrame, rows: Any, title: str, within: Any = ()
     ) -> EstimateData:
         notes = caveats(self.fit, self.quantity, self._unknown)
-        return self.fit.estimate(keys, rows, title, within, notes, self._inputs)
+        return self.fit.estimate(keys, rows, title, within, notes, self.inputs)
 
     def as_they_are(self) -> EstimateData:
         sums = self.sums(self.frame, self.codes, self.shares)
         held = len(self.keys) * self._draws <= HELD_VALUES
-        return self._estimate(self.keys, sums() if held else sums, self.title)
+        if not held and not self._sampling:
+            return self._estimate(self.keys, sums, self.title)
+        refuse_size(len(self.keys), self._draws)
+        return self._estimate(
+            self.keys, self._in_range(sums() * self._sampling_factors({}, [])), self.title
+        )
 
     def _is_category(self, variable: str) -> bool:
         """It also refuses a variable that cannot be set by itself."""
@@ -120,7 +186,12 @@ class Averager:
             grid = pd.DataFrame({"value": self._values(variable, values)}).set_axis(
                 [variable], axis=1
             )
-        draws, count = self.at_each(grid, self._held(list(grid))), len(self.keys)
+        for name in set(grid) & set(self._set):
+            raise ModelError(f"{name!r} cannot be both the variable and in at=. Give values=.")
+        held, count = self._held(list(grid)), len(self.keys)
+        draws = self.at_each(grid, held)
+        for k, changes in enumerate(grid.to_dict("records") if self._sampling else ()):
+            draws[:, k] = self._in_range(draws[:, k] * self._sampling_factors(changes, held))
         keys = self.keys.iloc[np.repeat(np.arange(count), len(grid))].reset_index(drop=True)
         for name, own in grid.items():
             keys[name] = np.tile(own.to_numpy(), count)
@@ -152,7 +223,7 @@ class Averager:
             stacked = frame.iloc[np.tile(np.arange(len(frame)), len(some))]
             changes = {name: np.repeat(own.to_numpy(), len(frame)) for name, own in some.items()}
             cells = np.add.outer(np.arange(len(some)) * count, codes).ravel()
-            members = dict.fromkeys(held, stacked)
+            members = self._members(stacked, held)
             own = self.sums(stacked.assign(**changes), cells, np.tile(shares, len(some)), members)
             draws[:, at : at + batch] = own().reshape(-1, count, self._draws).swapaxes(0, 1)
         return draws
@@ -164,6 +235,7 @@ class Averager:
         unless the variables also say which held group they are in."""
         used = {*self.fit.design.formulas.roles, self.fit.model.outcome.trials_column}
         used -= set(variables).difference(*held)
+        used |= {_WAS + name for name in self._set if self._held([name])}
         telling = [name for name in self.frame if name in used]
         patterns, first = distinct_frame_rows(self.frame[telling], self.codes)
         return self.frame.iloc[first], self.codes[first], np.bincount(patterns, self.shares)
@@ -171,10 +243,15 @@ class Averager:
     def effect(
         self, variable: str, scale: str = "difference", reference: Any = None, values: Any = None
     ) -> EstimateData:
-        check_scale(scale)
+        check_scale(scale, "elasticity")
         fitted = self.fit.data[variable] if not self._is_category(variable) else None
         if fitted is not None and fitted.nunique() > 2 and reference is None and values is None:
             return self._slope(variable, scale)
+        if scale == "elasticity":
+            raise ModelError(
+                f"An elasticity is a slope in a number with over two values, and takes no values= "
+                f'or reference=. For {variable}, use scale="ratio".'
+            )
         if fitted is not None and reference is not None:
             own = (
                 ordered_levels(fitted)[1]
@@ -200,22 +277,32 @@ class Averager:
         refuse_size(2 * len(keys), self._draws)
         spread, x = float(fit.data[variable].std()), frame[variable].to_numpy(float)
         steps = slope_steps(fit.design, frame, variable, spread)
-        per_unit, members = self.shares / steps, dict.fromkeys(self._held([variable]), frame)
-        here = self.sums(frame, self.codes, per_unit)()
-        slopes = self.sums(frame.assign(**{variable: x + steps}), self.codes, per_unit, members)()
+        members, moved = (
+            self._members(frame, self._held([variable])),
+            frame.assign(**{variable: x + steps}),
+        )
+        asked, per_step = self.quantity, 1 / steps
+        if scale == "elasticity":
+            self.quantity, per_step = asked.logged(), x / steps
+        here = self.sums(frame, self.codes, self.shares * per_step, members)()
+        slopes = self.sums(moved, self.codes, self.shares * per_step, members)()
         slopes -= here
+        if self._sampling:
+            by_row = (self._by_row(moved, members) - self._by_row(frame, members)) * per_step
+            slopes += self._sampling.noise(by_row, self._rows, self.codes, self.shares)
+        self.quantity = asked
         if fit.design.state.aliases:
             # So small a step is lost in the tolerance of what can be estimated.
             further = fit.design.layout(frame.assign(**{variable: x + 1e4 * steps}))
             if (unknown := further.unknown(self.quantity.inputs)) is not None:
                 slopes[self.codes[unknown]], self._unknown = np.nan, True
-        if scale == "difference":
-            title = f"average slope of the {self.title} in {variable}"
-            return self._estimate(keys, slopes, title)
+        if scale != "ratio":
+            what = "slope" if scale == "difference" else scale
+            return self._estimate(keys, slopes, f"average {what} of the {self.title} in {variable}")
         even = np.ptp(steps) == 0
         averages = here * steps[0] if even else self.sums(frame, self.codes, self.shares)()
         with np.errstate(all="ignore"):
-            ratios = np.exp(slopes / averages)
+            ratios = np.exp(slopes / (averages * self._sampling_factors({}, [])))
         title = f"ratio of the {self.title} per unit of {variable}"
         return self._estimate(keys, ratios, title)
 

@@ -62,9 +62,9 @@ def flagged(table: pd.DataFrame, warning: str | None) -> pd.DataFrame:
     return table
 
 
-def check_scale(scale: str) -> None:
-    if scale not in ("difference", "ratio"):
-        raise ModelError(f"scale cannot be {scale!r}. {choices(scale, ['difference', 'ratio'])}")
+def check_scale(scale: str, *others: str) -> None:
+    if scale not in (known := ["difference", "ratio", *others]):
+        raise ModelError(f"scale cannot be {scale!r}. {choices(scale, known)}")
 
 
 def refuse_size(rows: int, draws: int) -> None:

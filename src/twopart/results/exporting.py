@@ -11,14 +11,13 @@ from twopart.results.fitted import Fitted
 
 def _observations(fit: Fitted) -> np.ndarray | None:
     """Each row as often as it occurred, since ArviZ takes every entry for one observation."""
-    counts = fit.weights
-    if (counts == 1).all():
-        return np.arange(fit.n_rows)
+    counts = fit.frequencies
     if (counts % 1 == 0).all() and counts.sum() * np.prod(fit.shape) <= limits.ESTIMATE_VALUES:
         return np.repeat(np.arange(fit.n_rows), counts.astype(int))
     warn(
-        "The export has no log likelihood: ArviZ needs an entry for each observation, and these "
-        "weights are fractions or stand for too many. fit.loo() takes them as they are."
+        "The export has no log likelihood: ArviZ needs an entry for each observation in each "
+        f"draw, up to {limits.ESTIMATE_VALUES:,}. fit.loo() needs no such table; or export "
+        "fit.thinned(200)."
     )
     return None
 
@@ -34,7 +33,16 @@ def _outcomes(fit: Fitted, rows: np.ndarray | None) -> dict[str, np.ndarray]:
     return columns
 
 
-def to_arviz(fit: Fitted, log_likelihood: bool) -> Any:
+def _predictive(fit: Fitted, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which draws of each chain are used, and their outcomes. Many rows get fewer draws."""
+    chains, draws = fit.shape
+    count = int(np.clip(limits.PREDICTIVE_VALUES // (chains * len(rows)), 1, draws))
+    kept, own = np.linspace(0, draws - 1, count).astype(int), fit.unwidened()
+    fewer = own.with_sample(own.sample.mapped(lambda each: each[..., kept]))
+    return kept, fewer.simulate(None if len(rows) == fit.n_rows else fit.data.iloc[rows], fit.seed)
+
+
+def to_arviz(fit: Fitted, log_likelihood: bool, posterior_predictive: bool) -> Any:
     try:
         import arviz
         import xarray as xr
@@ -62,9 +70,14 @@ def to_arviz(fit: Fitted, log_likelihood: bool) -> Any:
     if rows is not None:
         scores = fit.log_likelihood()
         if len(rows) > fit.n_rows:
-            scores = (scores / fit.weights)[..., rows]
+            scores = (scores / fit.frequencies)[..., rows]
         pointwise = {safe(fit.outcome): ((*dims, "row"), scores)}
         groups["log_likelihood"] = xr.Dataset(pointwise, coords)
+    if posterior_predictive:
+        kept, outcomes = _predictive(fit, np.arange(fit.n_rows) if rows is None else rows)
+        groups["posterior_predictive"] = xr.Dataset(
+            {safe(fit.outcome): ((*dims, "row"), outcomes)}, coords | {"draw": kept}
+        )
     if arviz.__version__.startswith("0."):  # the newest that Python 3.11 can install
         return arviz.InferenceData(**groups)
     return xr.DataTree.from_dict(groups)

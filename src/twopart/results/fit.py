@@ -15,6 +15,7 @@ from twopart.families import Observations
 from twopart.results.diagnostics import Diagnostics, SamplerRecord
 from twopart.results.estimate import EstimateData
 from twopart.results.predictor import Predictor
+from twopart.results.widening import Widening
 from twopart.tables import Source, refuse_gaps
 from twopart.terms import Layout, Sample
 
@@ -40,6 +41,9 @@ class FitData:
         self.model, self.family = design.model, design.model.family
         self.outcome, self.n_rows = design.formulas.outcome.text, len(data)
         self._diagnostics = diagnostics
+        # If the draws have been widened: how, and those of the model's own posterior.
+        self.widening: Widening | None = None
+        self._own_sample: Sample | None = None
         # Kept for averages and checks by a column that the model does not use.
         self.source: Source | None = None
         self.inputs: tuple[Path, ...] = ()  # the files behind it, which nothing may be written over
@@ -89,7 +93,12 @@ class FitData:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return self.model.outcome.frequencies(self.data)
+        return self.model.outcome.row_weights(self.data)
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """How many observations each row is. `weights` also has those of a survey."""
+        return self.weights if self.model.weights else np.ones(self.n_rows)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -101,14 +110,34 @@ class FitData:
 
     def with_sample(self, sample: Sample) -> Self:
         twin = self.of(self)
-        twin.sample = sample
+        twin.sample, twin.widening, twin._own_sample = sample, None, None
         return twin
+
+    def with_widening(self, widening: Widening) -> Self:
+        twin = self.with_sample(widening.applied_to(self.sample))
+        twin.widening, twin._own_sample = widening, self.sample
+        return twin
+
+    def unwidened(self) -> Self:
+        """With the model's own posterior, which is what predicts single outcomes."""
+        return self if self._own_sample is None else self.with_sample(self._own_sample)
+
+    @property
+    def for_population(self) -> bool:
+        """Whether averages over the fitted rows allow for those being a sample."""
+        return bool(self.model.survey) and self._own_sample is not None
 
     def thinned(self, count: int) -> Self:
         """The same fit with at most `count` of its draws, evenly spaced, as one chain."""
         size, count = self.sample.size, checked_count("count", count, 2**62)
         kept = np.unique(np.linspace(0, size - 1, min(count, size)).astype(int))
-        return self.with_sample(self.sample.mapped(lambda own: own.reshape(-1, 1, size)[..., kept]))
+
+        def fewer(draws: np.ndarray) -> np.ndarray:
+            return draws.reshape(-1, 1, size)[..., kept]
+
+        twin = self.with_sample(self.sample.mapped(fewer))
+        twin._own_sample = self._own_sample and self._own_sample.mapped(fewer)
+        return twin
 
     def at_median(self) -> Self:
         """One draw, with every parameter and group effect at its posterior median."""
@@ -116,13 +145,21 @@ class FitData:
         return self.with_sample(middle)
 
     def rows(
-        self, new: Any = None, groups: str = "conditional", extra: Any = (), weighted: bool = False
+        self,
+        new: Any = None,
+        groups: str = "conditional",
+        extra: Any = (),
+        weighted: bool = False,
+        given: Any = (),
     ) -> pd.DataFrame:
-        """The fitted rows or new ones, with `extra` columns that the model may not use."""
+        """The fitted rows or new ones, with `extra` columns that the model may not use.
+
+        New ones need not have the variables whose values are `given`.
+        """
         if new is not None:
             conditional = groups == "conditional"
             return self.design.read(
-                Source.of(new), groups=conditional, extra=extra, weighted=weighted
+                Source.of(new), groups=conditional, extra=extra, weighted=weighted, given=given
             )
         others = [name for name in extra if name not in self.data]
         return self._with_columns(others) if others else self.data

@@ -1,6 +1,6 @@
 """All that can be asked of a fit in numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from twopart.families.parts import TRIALS
 from twopart.results import summaries
 from twopart.results.averages import Averager, as_list
 from twopart.results.caveats import caveats, warn_of_unknown
-from twopart.results.estimate import EstimateData
+from twopart.results.estimate import EstimateData, check_scale
 from twopart.results.fit import FitData
+from twopart.results.margins import all_effects, effect_variables
 from twopart.results.predictor import Predictor
 from twopart.results.quantities import Quantity, resolve
 from twopart.tables import Source
@@ -64,10 +65,15 @@ class Fitted(FitData):
         notes = caveats(self, asked, predictor.has_unknown(asked.inputs))
         return self.estimate(keys, partial(predictor.values, asked), title, (), notes, inputs)
 
-    def _averager(self, quantity: str | Quantity, by: Any, data: Any, groups: str) -> Averager:
+    def _averager(
+        self, quantity: str | Quantity, by: Any, data: Any, groups: str, at: Any
+    ) -> Averager:
         by, source = as_list(by), None if data is None else Source.of(data)
-        asked, frame = resolve(quantity, self.family), self.rows(source, groups, by, weighted=True)
-        return Averager(self, asked, frame, by, groups, inputs=source.paths if source else ())
+        given = list(at) if isinstance(at, Mapping) else []
+        frame = self.rows(source, groups, by, weighted=True, given=given)
+        asked, inputs = resolve(quantity, self.family), source.paths if source else ()
+        sampled = source is None and self.for_population
+        return Averager(self, asked, frame, by, groups, inputs=inputs, at=at, sampled=sampled)
 
     def average(
         self,
@@ -76,9 +82,13 @@ class Fitted(FitData):
         data: Any = None,
         *,
         groups: str = "conditional",
+        at: Mapping[str, Any] | None = None,
     ) -> Any:
-        """The quantity averaged over the rows of each group, draw by draw."""
-        return self._averager(quantity, by, data, groups).as_they_are()
+        """The quantity averaged over the rows of each group, draw by draw.
+
+        `at` holds variables at a value in every row, or at each of a list of values in turn.
+        """
+        return self._averager(quantity, by, data, groups, at).as_they_are()
 
     def marginal(
         self,
@@ -89,9 +99,10 @@ class Fitted(FitData):
         values: Any = None,
         data: Any = None,
         groups: str = "conditional",
+        at: Mapping[str, Any] | None = None,
     ) -> Any:
         """Every row set to each value of a variable, or of several, in turn, and then averaged."""
-        return self._averager(quantity, by, data, groups).marginal(variable, values)
+        return self._averager(quantity, by, data, groups, at).marginal(variable, values)
 
     def effect(
         self,
@@ -104,29 +115,68 @@ class Fitted(FitData):
         values: Any = None,
         data: Any = None,
         groups: str = "conditional",
+        at: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Marginal averages against the reference value's; for a continuous variable, the slope."""
-        return self._averager(quantity, by, data, groups).effect(variable, scale, reference, values)
+        """Marginal averages against the reference value's; for a continuous variable, the slope.
+
+        `scale` is "difference", "ratio" or, for a slope, "elasticity".
+        """
+        averager = self._averager(quantity, by, data, groups, at)
+        return averager.effect(variable, scale, reference, values)
+
+    def effects(
+        self,
+        quantity: str | Quantity = "mean",
+        scale: str = "difference",
+        by: Any = None,
+        *,
+        data: Any = None,
+        groups: str = "conditional",
+        at: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Every variable's `effect`, as one estimate with the keys `variable` and `change`."""
+        check_scale(scale, "elasticity")
+        averager = self._averager(quantity, by, data, groups, at)
+        found = all_effects(partial(averager.effect, scale=scale), effect_variables(self), scale)
+        what = {"difference": "effect on", "ratio": "ratio of", "elasticity": "elasticity of"}[
+            scale
+        ]
+        title = f"average {what} the {averager.title}"
+        return self.estimate(
+            found.keys, found.values, title, averager.by, found.notes, averager.inputs
+        )
 
     def _by_row(self, frame: pd.DataFrame, function: Callable[[Any], np.ndarray]) -> np.ndarray:
         return EstimateData(frame[[]], function, self.shape, "").draws
 
     def simulate(self, new: Any = None, seed: int | None = None) -> np.ndarray:
         """Posterior predictive outcomes, (chain, draw, row). A new group gets a new effect."""
-        frame, entropy = self.rows(new), checked_seed(seed)
+        frame, entropy, sample = self.rows(new), checked_seed(seed), self.unwidened().sample
         layout = self.layout if new is None else self.design.layout(frame)
         for_groups = int(np.random.default_rng(entropy).integers(2**62))
-        predictor = Predictor(self.family, self.sample, layout, "conditional", for_groups)
+        predictor = Predictor(self.family, sample, layout, "conditional", for_groups)
         if predictor.has_unknown():
             warn_of_unknown(self)
         return self._by_row(frame, lambda rows: predictor.outcomes(rows, [entropy, 1]))
 
-    def log_likelihood(self) -> np.ndarray:
-        """Each fitted row's log density times its weight, (chain, draw, row)."""
-        predictor, observed = self.predictor(self.data), self.observed
+    def log_likelihood(self, new: Any = None) -> np.ndarray:
+        """Each row's log density times its frequency, (chain, draw, row).
+
+        `new` rows need the outcome. A new group gets a new effect.
+        """
+        frame = (
+            self.data
+            if new is None
+            else self.design.read(Source.of(new), weighted=True, observed=True)
+        )
+        observed = self.observed if new is None else self.design.observations(frame)
+        predictor = self.unwidened().predictor(frame)
+        counts = observed.weights if self.model.weights else np.ones(len(observed))
+        if predictor.has_unknown():
+            warn_of_unknown(self)
+            counts = np.where(predictor.layout.unknown(self.family.inputs), np.nan, counts)  # type: ignore[arg-type]
 
         def weighted(rows: slice) -> np.ndarray:
-            own = observed.take(rows)
-            return own.weights[:, None] * own.log_likelihood(predictor.law(rows))
+            return counts[rows, None] * observed.take(rows).log_likelihood(predictor.law(rows))
 
-        return self._by_row(self.data, weighted)
+        return self._by_row(frame, weighted)

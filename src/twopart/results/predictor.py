@@ -53,13 +53,17 @@ class Predictor:
             values = values * self.sample.flat[name]
         return values
 
+    def coefficients(self, block: Block) -> np.ndarray:
+        """What the block's columns are multiplied by, (column, draw)."""
+        return self._coupled(block, self._owners[block.owner].values[block.owner])
+
     def _product(self, blocks: list[Block]) -> tuple[np.ndarray | None, np.ndarray]:
         """The blocks that are not gathered, as (row, column) and (column, draw).
 
         Intercepts alone need no columns, and their sum is the same for every row.
         """
         own = [block for block in blocks if not _is_gathered(block)]
-        values = [self._coupled(b, self._owners[b.owner].values[b.owner]) for b in own]
+        values = list(map(self.coefficients, own))
         if all(block.columns.names == (INTERCEPT,) for block in own) and not any(
             b.path for b in own
         ):

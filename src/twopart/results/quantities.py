@@ -2,12 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from operator import methodcaller
 from typing import Any
 
+import numpy as np
+
 from twopart.errors import ModelError, choices
 from twopart.families import Distribution, Family
+
+
+def _logarithm(of: Callable[[Distribution], Any], law: Distribution) -> Any:
+    """Undefined where the quantity is 0."""
+    values = of(law)
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,13 @@ class Quantity:
     # `resolve` fills these in from the family; see `Dependence`.
     inputs: tuple[str, ...] = ()
     follows_level: bool = False
+
+    @property
+    def is_chance(self) -> bool:
+        return self.kind in ("p_zero", "p_one", "exceeds", "proportion", "zero", "boundary", "one")
+
+    def logged(self) -> "Quantity":
+        return replace(self, of=partial(_logarithm, self.of), follows_level=False)
 
     def __repr__(self) -> str:
         return self.label.format("the outcome")

@@ -15,6 +15,7 @@ from twopart.errors import DataError
 from twopart.results.diagnostics import SamplerRecord, diagnose
 from twopart.results.fit import FitData
 from twopart.results.migrations import FORMAT, migrated
+from twopart.results.widening import Widening
 from twopart.tables import ordered_levels, write_atomically
 from twopart.terms import Sample
 from twopart.version import __version__
@@ -28,7 +29,13 @@ def _fingerprint(fit: FitData) -> list[float]:
 
 
 def save(fit: FitData, path: str | os.PathLike[str]) -> None:
+    """A thinned fit is saved with the draws that it shows, as if they were its model's own."""
+    widening, fingerprint = fit.widening, _fingerprint(fit)
+    fit = fit.unwidened() if widening else fit
     arrays, columns = {"values": fit.sample.values}, []
+    if widening:
+        arrays |= {"widened": widening.values, "moves": widening.moves}
+        arrays |= {f"loadings{k}": each for k, each in enumerate(widening.loadings.values())}
     index = fit.data.index.to_flat_index()
     for k, (name, values) in enumerate([(index.name, index.to_series()), *fit.data.items()]):
         levels = None
@@ -63,7 +70,8 @@ def save(fit: FitData, path: str | os.PathLike[str]) -> None:
         "seed": fit.seed,
         "notes": fit.notes,
         "record": record,
-        "fingerprint": _fingerprint(fit),
+        "widening": widening and {"effects": list(widening.loadings)},
+        "fingerprint": fingerprint,
     }
     with (
         write_atomically(path, fit.source.paths if fit.source else ()) as file,
@@ -105,6 +113,9 @@ def _restore(
     design = Design(model, DesignState.from_json(document["design"]))
     priors, seed, notes = document["priors"], document["seed"], tuple(document["notes"])
     fit = FitData(design, data, sample, priors, seed, notes, record, diagnostics)
+    if stored := document["widening"]:
+        loadings = {name: array(f"loadings{k}") for k, name in enumerate(stored["effects"])}
+        fit = fit.with_widening(Widening(array("widened"), array("moves"), loadings))
     if not np.allclose(_fingerprint(fit), document["fingerprint"], rtol=1e-6, atol=1e-6):
         raise ValueError("its draws do not give the log densities stored with them")
     return fit

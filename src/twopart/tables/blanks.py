@@ -7,21 +7,23 @@ from twopart.tables.labels import row_label
 
 _NOTHING = ["", "-", "–", "—"]
 _MANY_BLANKS = 0.1  # of the rows, and at least three
+_FEW_ZEROS = 0.05  # of the blanks
 
 
-def ask_about_blanks(name: str, blanks: float, rows: float) -> None:
-    """For an outcome with no zero at all: people often leave a cell empty if there was none."""
-    if blanks >= 3 and blanks > _MANY_BLANKS * rows:
+def ask_about_blanks(name: str, blanks: float, zeros: float, rows: float) -> None:
+    """For an outcome with hardly a zero: people often leave a cell empty if there was none."""
+    if blanks >= 3 and blanks > _MANY_BLANKS * rows and zeros <= _FEW_ZEROS * blanks:
+        seldom = f"0 in only {zeros:,.0f}" if zeros else "never 0"
         raise DataError(
-            f"The outcome {name!r} is blank in {blanks:,.0f} of {rows:,.0f} rows, and is never 0. "
+            f"The outcome {name!r} is blank in {blanks:,.0f} of {rows:,.0f} rows, and is {seldom}. "
             'If a blank means that there was none, give blanks="zero" (--blanks zero). If those '
             'rows were not measured, give blanks="drop" (--blanks drop).'
         )
 
 
 def refuse_unexplained_blanks(name: str, values: pd.Series) -> None:
-    if values.hasnans and not (values == 0).any():
-        ask_about_blanks(name, values.isna().sum(), len(values))
+    if values.hasnans:
+        ask_about_blanks(name, values.isna().sum(), (values == 0).sum(), len(values))
 
 
 def zeros_note(name: str, count: float) -> str:

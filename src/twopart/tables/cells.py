@@ -116,7 +116,12 @@ class TextColumn:
     def holds_dates(self) -> bool:
         if not pc.any(pc.match_substring_regex(self._text[:100], _DATE)).as_py():
             return False
-        return bool((self._matches(_DATE) | self._missing).all())
+        return bool((self.dates | self._missing).all())
+
+    @cached_property
+    def dates(self) -> np.ndarray:
+        """The cells that are written like a date, with or without a time."""
+        return self._matches(_DATE)
 
     def _refuse(self, wrong: np.ndarray, reason: str) -> NoReturn:
         at = int(wrong.argmax())

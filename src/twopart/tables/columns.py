@@ -77,7 +77,7 @@ def typed(
     point_is_decimal: bool,
     whole_table: bool,
 ) -> pd.DataFrame:
-    """A role is "number", "label", "either" (dates are then categories) or unknown.
+    """A role is "number", "label", "either" (dates are then labels, durations days) or unknown.
 
     A "bounded" number may also be a cell such as <0.05. In a `whole_table`, most of whose columns
     may never be used, one of unknown role may hold those too, or dates.
@@ -91,6 +91,9 @@ def typed(
             frame[name] = plain
         values = frame[name]
         if isinstance(values.dtype, pd.CategoricalDtype):
+            continue
+        if role == "either" and values.dtype.kind == "m":
+            frame[name] = values / pd.Timedelta(days=1)
             continue
         text = None if values.dtype.kind in "biufmM" else TextColumn(name, values)
         if role != "label" and not whole_table and _holds_dates(values, text):

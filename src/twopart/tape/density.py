@@ -4,7 +4,7 @@ import numpy as np
 from numba import types
 
 from twopart.compiled.densities import DENSITY_SIGNATURE, WALL
-from twopart.compiled.elementary import log
+from twopart.compiled.elementary import exp, expm1, log
 from twopart.compiled.kernel import (
     DOUBLE,
     DOUBLES,
@@ -46,7 +46,8 @@ IDENTITY = 4  # whether the first predictor is the level itself, and the kernel 
 MODE = 5
 ROWS = 6
 DATA, CHUNK_BYTES = 7, 8  # the address of the weights and statistics, and the size of a chunk
-SLOT_COUNT, SLOTS = 9, 10  # a slot for each predictor
+EVENTS = 9  # the slot of the gate, if the level is for one event; otherwise 0
+SLOT_COUNT, SLOTS = 10, 11  # a slot for each predictor
 
 # A slot.
 USED = 0
@@ -57,7 +58,7 @@ SLOT_SIZE = 8
 FACTOR_SIZE = SLOTS + MOST_PREDICTORS * SLOT_SIZE
 
 # Scratch comes before the workspaces: the row kernels' buffer, and then these.
-_LEVELS = BUFFER_SIZE
+_LEVELS = BUFFER_SIZE  # or the slopes of the number of events; no factor has both
 _EARLIER_SLOPES = _LEVELS + CHUNK
 _MIXTURE_ROOM = _EARLIER_SLOPES + CHUNK
 SCRATCH = _MIXTURE_ROOM + mixtures.ROOM
@@ -106,6 +107,19 @@ def _predict(factor: Pointer, chunk: int, values: Pointer, buffer: Pointer) -> N
 
 
 @helper
+def _count_events(buffer: Pointer, gate: int, rows: int) -> None:
+    """Add the log of the mean number of events to the level, and keep its slope in the gate."""
+    for i in range(0, rows, WIDTH):
+        minus_log_rate = load(buffer, gate * CHUNK + i)
+        rate = exp(-where(minus_log_rate < _LARGEST_LOG, minus_log_rate, _LARGEST_LOG))
+        rate = where(rate < 1e300, rate, 1e300)
+        chance = -expm1(-where(rate < _LARGEST_LOG, rate, _LARGEST_LOG))
+        store(buffer, i, load(buffer, i) + log(rate / chance))
+        store(buffer, _LEVELS + i, rate * (1.0 - chance) / chance - 1.0)
+        store(buffer, SLOPES + gate * CHUNK + i, 0.0)
+
+
+@helper
 def _score(factor: Pointer, chunk: int, buffer: Pointer, mode: int, wanted: int) -> float:
     """The log likelihood of a chunk whose predictors are in the buffer."""
     rows, levels = _length(factor, chunk), advance(buffer, _LEVELS)
@@ -118,6 +132,8 @@ def _score(factor: Pointer, chunk: int, buffer: Pointer, mode: int, wanted: int)
                 return WALL
             store(levels, i, load(buffer, i))
             store(buffer, i, log(load(buffer, i)))
+    if factor[EVENTS]:
+        _count_events(buffer, factor[EVENTS], rows)
     if factor[KERNEL]:
         result = call_rows(factor[KERNEL], (data, buffer, rows, mode))
     else:
@@ -130,6 +146,10 @@ def _score(factor: Pointer, chunk: int, buffer: Pointer, mode: int, wanted: int)
     if factor[IDENTITY]:
         for i in range(0, rows, WIDTH):
             store(buffer, SLOPES + i, load(buffer, SLOPES + i) / load(levels, i))
+    if factor[EVENTS]:
+        gate = advance(buffer, SLOPES + factor[EVENTS] * CHUNK)
+        for i in range(0, rows, WIDTH):
+            store(gate, i, load(gate, i) + load(buffer, SLOPES + i) * load(levels, i))
     return result
 
 

@@ -9,6 +9,7 @@ from twopart.columns.matrices import PartMatrix
 from twopart.columns.moments import ColumnMoments, column_moments, refuse_repeats
 from twopart.errors import ModelError, choices
 from twopart.families import Link, Scale
+from twopart.families.blind import Blind
 from twopart.priors import Beta, Default, Prior, ScalarPrior
 from twopart.terms.names import squeezed
 
@@ -37,15 +38,18 @@ class PriorBook:
         links: Mapping[str, Link],
         scales: Mapping[str, Scale],
         weights: np.ndarray,
+        blind: Mapping[str, Blind],
     ) -> None:
-        self.links, self.scales = links, scales
+        self.links, self.scales, self.blind = links, scales, blind
         self.texts: dict[str, str] = {}  # each parameter's prior, in words
         self.given: dict[str, Choice] = {}  # by parameter
+        self.bounds: dict[str, tuple[float, float]] = {}  # of each parameter's prior
         self._spellings = {squeezed(key): key for key in given}
         self._priors = {squeezed(key): prior for key, prior in given.items()}
-        self._weights = weights
+        self.weights = weights
         self._asked: list[str] = []
         self._moments: dict[tuple[int, ...], ColumnMoments] = {}
+        self._seen_moments: dict[tuple[int, ...], ColumnMoments] = {}
 
     def find(self, keys: list[str]) -> tuple[str, Prior] | tuple[None, None]:
         """The first of these keys that was given a prior, and that prior."""
@@ -79,6 +83,7 @@ class PriorBook:
             default, prior = replace(default, lower=lower, upper=upper), None
         if prior is None:
             self.texts[name] = f"{default}, default{note}"
+            self.bounds[name] = default.bounds
             return Choice(default, False, start, scale)
         if not isinstance(prior, ScalarPrior):
             raise ModelError(f"{prior} is a prior for correlations, and does not suit {key!r}.")
@@ -88,6 +93,7 @@ class PriorBook:
         self.texts[name] = f"{prior}{what}"
         start = start**2 if on_variance else start
         self.given[name] = Choice(prior, True, start, scale, link, on_variance)
+        self.bounds[name] = self.given[name].bounds
         return self.given[name]
 
     def refuse_unused(self) -> None:
@@ -98,7 +104,7 @@ class PriorBook:
 
     def mean(self, values: np.ndarray | None) -> float:
         """Of a column over the rows. None stands for a column of ones."""
-        return 1.0 if values is None else float(np.average(values, weights=self._weights))
+        return 1.0 if values is None else float(np.average(values, weights=self.weights))
 
     def size(self, values: np.ndarray | None, about: float = 0.0) -> float:
         """A column's root mean square, or 1 if it has none."""
@@ -107,6 +113,13 @@ class PriorBook:
     def moments(self, part: str, matrix: PartMatrix) -> ColumnMoments:
         columns = tuple(map(id, matrix.terms))  # parts often share theirs
         if columns not in self._moments:
-            self._moments[columns] = column_moments(matrix, self._weights)
+            self._moments[columns] = column_moments(matrix, self.weights)
             refuse_repeats(part, matrix, self._moments[columns])
         return self._moments[columns]
+
+    def seen_moments(self, matrix: PartMatrix, blind: Blind) -> ColumnMoments:
+        """Over the rows that are not blind, which are the same for every part."""
+        columns = tuple(map(id, matrix.terms))
+        if columns not in self._seen_moments:
+            self._seen_moments[columns] = column_moments(matrix, self.weights * ~blind.rows)
+        return self._seen_moments[columns]

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from twopart.columns.matrices import Dense, Indexed, PartMatrix
 from twopart.columns.moments import ColumnMoments
+from twopart.families.parts import COEFFICIENT_SD
 from twopart.priors import Normal, ScalarPrior
 from twopart.terms.choices import Choice, PriorBook
 from twopart.terms.coefficients import CoefficientPriors, CouplingChoice, CouplingPriors
 from twopart.terms.names import coefficient_name
 from twopart.terms.sample import Sample
+from twopart.terms.sparse import Defaults, level_by_level, may_be_sparse, near_the_data
 from twopart.terms.term import Block, Parameter, Term, TermDraws, TermPrior
 
-COEFFICIENT_SD = 2.5  # of the default priors, in the part's units
 COUPLING_SD = 1.5
 WIDE_TERM = 100  # a category with more columns is sampled level by level, like a group effect
 OFFSET = "offset"  # the owner of every offset, whose coefficient is 1
@@ -30,6 +32,7 @@ class Fixed(Term):
             for other in matrices.values()
             for coupling in other.couplings
         )
+        self._coupled = any(other.couplings for other in matrices.values())
         self._owners = [f"{part}, term {k}" for k in range(len(self.matrix.terms))]
 
     def _names(self, columns: Dense | Indexed) -> list[str]:
@@ -63,8 +66,10 @@ class Fixed(Term):
             if self._goes_by_level(k, moments.anchor[term_of == k], book)
         ]
         joint = ~np.isin(term_of, by_level)
-        basis, spreads = _basis(moments, ~joint & ~moments.indicator, joint)
-        choices = self._coefficient_choices(book, names, moments.anchor, basis, spreads)
+        usual = defaults = self._usual_defaults(book, moments, joint)
+        if self._heeds_zeros(book, names, moments):
+            defaults = self._near_the_data(book, usual, moments.anchor, term_of, by_level)
+        choices = self._coefficient_choices(book, names, moments.anchor, defaults, usual)
         couplings = self._coupling_choices(book)
         coefficients = CoefficientPriors(
             part=self.part,
@@ -73,7 +78,7 @@ class Fixed(Term):
             term_of=term_of,
             owners=self._owners,
             by_level=by_level,
-            basis=basis,
+            basis=defaults.basis,
             anchor=moments.anchor,
             couplings=couplings,
             drift=book.scales[self.part].drift,
@@ -95,28 +100,78 @@ class Fixed(Term):
         whole = (0, 1) if book.probability_link(prior, self.part) else (-math.inf, math.inf)
         return isinstance(prior, ScalarPrior) and prior.bounds == whole
 
+    def _mean_offset(self, book: PriorBook) -> float:
+        """What the offsets add on average, the anchor need not."""
+        offset = 0.0 if self.matrix.offset is None else book.mean(self.matrix.offset)
+        return offset + sum(
+            book.scales[c.source].typical for c in self.matrix.couplings if not c.name
+        )
+
+    def _usual_defaults(
+        self, book: PriorBook, moments: ColumnMoments, joint: np.ndarray
+    ) -> Defaults:
+        basis, spreads = _basis(moments, ~joint & ~moments.indicator, joint)
+        scale, offset, anchor = book.scales[self.part], self._mean_offset(book), moments.anchor
+        centres, starts = (
+            np.where(anchor, each - offset, 0.0) for each in (scale.centre, scale.typical)
+        )
+        return Defaults(basis, centres, COEFFICIENT_SD * (scale.unit / spreads), starts)
+
+    def _heeds_zeros(self, book: PriorBook, names: list[str], moments: ColumnMoments) -> bool:
+        """Not where a coupling informs the part, nor where a prior was given for some of it."""
+        if self.part not in book.blind or self._coupled or not may_be_sparse(self.matrix, moments):
+            return False
+        return book.find([self.part, *names])[1] is None
+
+    def _near_the_data(
+        self,
+        book: PriorBook,
+        defaults: Defaults,
+        anchor: np.ndarray,
+        term_of: np.ndarray,
+        by_level: list[int],
+    ) -> Defaults:
+        terms, blind, offset = self.matrix.terms, book.blind[self.part], self._mean_offset(book)
+        own_offsets = 0.0 if self.matrix.offset is None else self.matrix.offset
+        shown = None if blind.shown is None else blind.shown - own_offsets
+        blind = replace(blind, centre=blind.centre - offset, shown=shown)
+        for k in by_level if len(by_level) == 1 else ():
+            wide = terms[k]
+            assert isinstance(wide, Indexed)
+            defaults = level_by_level(defaults, wide, np.flatnonzero(term_of == k), anchor, blind)
+        joint = np.flatnonzero(~np.isin(term_of, by_level))
+        if not anchor[joint].any() and by_level:
+            return defaults
+        matrix = PartMatrix(tuple(term for k, term in enumerate(terms) if k not in by_level))
+        return near_the_data(
+            defaults, matrix, joint, book.seen_moments(matrix, blind), blind, book.weights
+        )
+
     def _coefficient_choices(
         self,
         book: PriorBook,
         names: list[str],
         anchor: np.ndarray,
-        basis: np.ndarray,
-        spreads: np.ndarray,
+        defaults: Defaults,
+        usual: Defaults,
     ) -> list[Choice]:
-        matrix, scale = self.matrix, book.scales[self.part]
-        # What the offsets add on average, the anchor need not.
-        offset = 0.0 if matrix.offset is None else book.mean(matrix.offset)
-        offset += sum(book.scales[c.source].typical for c in matrix.couplings if not c.name)
-        combined = (np.count_nonzero(basis, axis=1) > 1) | (anchor & bool(matrix.couplings))
+        combined = (np.count_nonzero(defaults.basis, axis=1) > 1) | (
+            anchor & bool(self.matrix.couplings)
+        )
+        changed = ~np.isclose(defaults.sds, usual.sds) | ~np.isclose(
+            defaults.basis, usual.basis
+        ).all(axis=1)
         choices = []
         for k, name in enumerate(names):
-            unit = float(scale.unit / spreads[k])
-            centre, start = (scale.centre - offset, scale.typical - offset) if anchor[k] else (0, 0)
             note = ", with the other columns centred" if combined[k] else ""
-            note += scale.drift_note if anchor[k] else ""
-            default, keys = Normal(centre, COEFFICIENT_SD * unit), [name, self.part]
+            note += book.scales[self.part].drift_note if anchor[k] else ""
+            note = ", on a sum of coefficients that suits the zeros" if changed[k] else note
+            sd, start = float(defaults.sds[k]), float(defaults.starts[k])
+            default, keys = Normal(float(defaults.centres[k]), sd), [name, self.part]
             choices.append(
-                book.choose(keys, default, start, unit, note=note, coefficient_of=self.part)
+                book.choose(
+                    keys, default, start, sd / COEFFICIENT_SD, note=note, coefficient_of=self.part
+                )
             )
         return choices
 

@@ -150,7 +150,10 @@ class Recorder:
         owner = f"probability {len(self.probability_priors)}"
         self.values[owner] = x
         self.probability_priors.append(ProbabilityPrior(owner, x.size, prior, link))
-        return [(-0.5, x, x)] if link == "probit" else [(1, x, 1), (-1, x.exp(), 1)]
+        if link == "probit":
+            return [(-0.5, x, x)]
+        log_rate = x if link == "cloglog" else x * -1
+        return [(1, log_rate, 1), (-1, log_rate.exp(), 1)]
 
     def add_priors(self, choices: list[Choice], places: np.ndarray, whole: Node) -> None:
         """For the values at `places`. `whole` saves gathering them, if it holds just those.

@@ -66,6 +66,22 @@ def _few_events(setup: Setup, rows: Rows) -> list[str]:
     ]
 
 
+def _notes_on_columns(setup: Setup, rows: Rows) -> list[str]:
+    roles, notes = setup.roles, []
+    for name in roles.covariates:
+        levels = rows.traits[name].nunique(dropna=False)
+        if levels == 1:
+            notes.append(f"{name} never varies, and was left out.")
+        elif name not in rows.numbers and levels > max(20, rows.units.weights.sum() / 2):
+            notes.append(f"{name} was read as a category with {levels:,} levels, too many to help.")
+    if roles.unit and rows.y.all():
+        notes.append(
+            f"No {roles.unit} has a total of 0. If those who did nothing have no row, add one for "
+            "each: without them, the arms cannot be compared."
+        )
+    return notes
+
+
 def _cluster_totals(rows: Rows, basis: Basis, rng: np.random.Generator) -> np.ndarray | None:
     """Draws of the mean outcome and denominator per cluster, if clusters lie in one arm each and
     differ in size."""
@@ -131,14 +147,10 @@ def _analyse(
     )
     segments = Segments(setup, estimate_segments(rows, basis, roles.by, rng)) if roles.by else None
 
-    constant = [name for name in roles.covariates if rows.traits[name].nunique(dropna=False) == 1]
-    notes = [
-        *collected.notes,
-        *collected.gap_notes(),
-        *(f"{name} never varies, and was left out." for name in constant),
-    ]
+    notes = [*collected.notes, *collected.gap_notes(), *_notes_on_columns(setup, rows)]
     warnings = [*collected.warnings, *strata.warnings, *mismatches, *_few_events(setup, rows)]
     warnings += whale_warnings(setup, rows, corrected, outcome.guide)
+    from_data = means[1:] - means[0]
     if questions.lift_prior:
         warnings += lift_conflicts(questions.lift_prior, means, list(map(label, setup.arms[1:])))
         means = with_lift_prior(questions.lift_prior, means, rng)
@@ -149,6 +161,7 @@ def _analyse(
         rows,
         basis,
         np.clip(draws[-1], 0, 1),
+        from_data,
         *per_unit,
         segments,
         sizes,

@@ -96,7 +96,9 @@ def basis_of(rows: Rows, names: list[str]) -> Basis:
             blocks.append(_broken_line(number, rows))
             # Days may differ in a way that no curve follows, as weekends do.
             codes = (
-                np.unique(number.anchors, return_inverse=True)[1] if number.scale.listed else [0]
+                np.unique(np.floor(number.anchors), return_inverse=True)[1]
+                if number.scale.listed
+                else [0]
             )
             if _FEW_LEVELS < np.max(codes) < _MOST_LISTED_LEVELS:
                 blocks.append(_levels(np.asarray(codes), rows, _MOST_LEVELS, kind, False))

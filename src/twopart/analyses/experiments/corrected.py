@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse, special
 
 from twopart.analyses.experiments.basis import Basis
-from twopart.analyses.experiments.slopes import BLOCK, Regression
+from twopart.analyses.experiments.slopes import BLOCK, Moments, Regression
 from twopart.analyses.experiments.tails import lopsided, unseen_square, welch_freedom
 from twopart.analyses.experiments.units import Units, summing
 
@@ -82,7 +82,8 @@ class Corrected:
 
     def _fit_slopes(self, basis: Basis, centred: np.ndarray) -> None:
         units, columns = self.units, centred.shape[1]
-        regression = Regression(units, basis, centred)
+        moments = Moments(units, basis, centred)
+        regression = Regression(moments, np.ones(units.arms))
         averages = (summing(units.arm, units.weights * self.reach) @ basis.base).toarray()
         imbalance = averages - units.weights @ basis.base / units.weights.sum()
         self._slopes = np.empty((units.arms, basis.base.shape[1], columns))
@@ -93,6 +94,17 @@ class Corrected:
             own, guide = slice(start, start + len(response.guide)), np.zeros(columns)
             guide[own], start = response.guide, own.stop
             fitted = regression.fit(guide, imbalance)
+            if (
+                not own.start
+                and len(response.guide) == 1
+                and (basis.ordinary & ~basis.by_arm).any()
+            ):
+                # An arm's own line stops short of a skewed tail. There, its lift serves.
+                means = np.bincount(units.arm, units.weights * self.reach * self._values[:, 0])
+                means -= np.einsum("ab,ab->a", imbalance, fitted.in_base[..., 0])
+                if (means > 0).all():
+                    lifts = np.clip(means / np.average(means, weights=units.sizes), 0.25, 4)
+                    fitted = Regression(moments, lifts).fit(guide, imbalance)
             self._slopes[..., own], self._used[own] = fitted.in_base[..., own], fitted.used
             block = slice(own.start * units.arms, own.stop * units.arms)
             self._slope_error[block, block] = fitted.error[block, block]

@@ -17,7 +17,9 @@ from twopart.formulas.functions import CATEGORIES, LEARNING, Categorical
 from twopart.tables.cells import TextColumn
 from twopart.tables.labels import column_key
 
-_SHORT = pd.Timedelta(days=4)  # times within so short a span are kept to the hour
+_BY_THE_HOUR = pd.Timedelta(days=100)  # the longest span of times that are kept so
+_YEARS = 1901, 2200  # a date outside these stands for "none"
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[A-Z]{3,4}|[+-]\d\d(?::?\d\d)?)$"
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
     ast.Div: operator.truediv, ast.Pow: operator.pow,
@@ -132,28 +134,32 @@ class Covariate:
 
 def time_step(first: Any, last: Any) -> str:
     """What times are rounded down to: "h" for the hour, or "D" for the day."""
-    return "h" if last - first < _SHORT else "D"
+    return "h" if last - first < _BY_THE_HOUR else "D"
 
 
 def as_dates(values: pd.Series) -> pd.Series | None:
-    """Labels that are all dates or times, as days or hours; otherwise None."""
+    """Labels that are dates or times, to the hour or the day; otherwise None.
+
+    Among those, a cell such as "unknown" or 9999-12-31 is missing.
+    """
     if values.dtype.kind in "biuf":
         return None
     codes, texts = pd.factorize(values)
     texts = pd.Series(np.asarray(texts, object))
-    if not len(texts) or not TextColumn(str(values.name), texts).holds_dates:
+    written = TextColumn(str(values.name), texts).dates
+    if not written.any() or written.mean() < 0.5:
         return None
-    texts = texts.astype(str).str.replace(
-        r"(:\d\d(\.\d+)?) ?(Z|[+-]\d\d:?\d\d)$", r"\1", regex=True
-    )
+    # Times are taken as they are written, in their own zone.
+    texts = texts.astype(str).where(written, "").str.replace(_ZONE, r"\1", regex=True)
     # Of 03/04 as March or as April, the reading with the shorter span is taken.
-    iso = texts.str.match(r"\d{4}").all()
+    iso = texts[written].str.match(r"\d{4}").all()
     readings = [
-        pd.to_datetime(texts, format="mixed", dayfirst=day_first, errors="coerce")
+        pd.to_datetime(texts, format="mixed", dayfirst=day_first, errors="coerce", utc=True)
         for day_first in ([False] if iso else [False, True])
     ]
-    times = min(readings, key=lambda each: each.max() - each.min())
-    if times.hasnans:
+    readings = [each.where(each.dt.year.between(*_YEARS)).dt.tz_localize(None) for each in readings]
+    if readings[0].isna().all():
         return None
+    times = min(readings, key=lambda each: each.max() - each.min())
     times = times.dt.floor(time_step(times.min(), times.max()))
     return pd.Series(times.reindex(codes).to_numpy(), values.index, name=values.name)

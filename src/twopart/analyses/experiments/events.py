@@ -15,8 +15,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from twopart.analyses.experiments.arms import order_arms
+from twopart.analyses.experiments.arms import MISMATCH, order_arms
 from twopart.analyses.experiments.covariates import (
     Covariate,
     as_dates,
@@ -24,13 +25,17 @@ from twopart.analyses.experiments.covariates import (
     time_step,
 )
 from twopart.analyses.experiments.roles import Roles
-from twopart.design.outcomes import positive_weights
-from twopart.errors import DataError, warn
+from twopart.design.outcomes import positive_weights, refuse_fractions
+from twopart.errors import DataError, listed, warn
 from twopart.formulas.expressions import column
-from twopart.tables import Source, complete_rows, row_label
+from twopart.tables import Source, complete_rows, label, row_label
 from twopart.tables.blanks import ask_about_blanks, zeros_note
 from twopart.tables.frames import in_memory, narwhals_frame, selected
 from twopart.tables.labels import find_columns
+from twopart.tables.text import percent
+
+_MANY_LOST = 0.05
+SURVEYS = "For a survey's weights, fit a tp.Model with survey_weights=."
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,35 @@ class Events:
     decoded: Callable[[str, pd.Series], pd.Series]  # a label's name and codes, to its values
     in_warehouse: bool
     notes: list[str]
+    warnings: list[str]
     may_be_numbers: tuple[str, ...] = ()  # of the labels: nobody said that these are categories
 
     def with_frame(self, frame: Any, *notes: str) -> "Events":
         return replace(self, frame=frame, notes=[*self.notes, *notes])
+
+
+def _loss_warnings(arm: pd.Series, lost: np.ndarray, rows: Any = 1.0) -> list[str]:
+    """Rows that are dropped after assignment can bias an effect. Each entry is that many `rows`."""
+    by_arm = (
+        pd.DataFrame({"lost": lost * rows, "all": rows}, arm.index)
+        .groupby(arm, observed=True)
+        .sum()
+    )
+    share = by_arm["lost"].sum() / max(by_arm["all"].sum(), 1)
+    if not 0 < share < 1:
+        return []
+    statistic = (
+        ((by_arm["lost"] - share * by_arm["all"]) ** 2 / by_arm["all"]).sum() / share / (1 - share)
+    )
+    if share < _MANY_LOST and not special.chdtrc(len(by_arm) - 1, statistic) < MISMATCH:
+        return []
+    shares = (by_arm["lost"] / by_arm["all"]).rename(label).sort_index()
+    said = listed([f"{percent(each)} in {name}" for name, each in shares.items()], 6)
+    return [
+        f"Rows were dropped for missing values: {said}. The effects are for the rows that are "
+        "left, and are biased if the arm bears on which those are. If a blank outcome means that "
+        'there was none, give blanks="zero".'
+    ]
 
 
 def open_table(source: Source, roles: Roles) -> "_InMemory | _InWarehouse":
@@ -96,6 +126,15 @@ class _Table:
         return numbers, labels
 
 
+def _arm_codes(values: pd.Series, control: Any) -> tuple[np.ndarray, list[Any]]:
+    """−1 where there is no arm."""
+    codes, known = np.full(len(values), -1), values.notna().to_numpy()
+    if not known.any():
+        raise DataError("The table has no complete rows.")
+    codes[known], arms = order_arms(values[known], control)
+    return codes, arms
+
+
 def _with_dates(values: pd.Series) -> pd.Series:
     return values if (dates := as_dates(values)) is None else dates
 
@@ -124,11 +163,15 @@ class _InMemory(_Table):
 
     def events(self, outcome: str, control: Any) -> Events:
         needed = self.needed(outcome)
-        whole = self._frame[list(dict.fromkeys(needed.values()))]
+        # A unit's arm need only be in one of its rows.
+        required = [name for plain, name in needed.items() if plain != "arm" or not self.roles.unit]
+        whole, treatment = self._frame[list(dict.fromkeys(required))], self.roles.treatment
         rows, dropped = complete_rows(whole)
         kept = whole.notna().all(axis=1).to_numpy()
+        warnings = _loss_warnings(self._frame[treatment], ~kept) if dropped and treatment else []
         if weights := self.roles.weights:
             rows, kept = positive_weights(rows, weights), kept & (whole[weights] > 0).to_numpy()
+            refuse_fractions(rows, weights, SURVEYS)
         if (endless := ~np.isfinite(rows[outcome].to_numpy(float))).any():
             place = row_label(rows, int(endless.argmax()))
             raise DataError(f"The outcome {outcome!r} is infinite in {place}. Mend that value.")
@@ -137,7 +180,7 @@ class _InMemory(_Table):
         arms = [None]
         for plain, name in needed.items():
             if plain == "arm":
-                columns[plain], arms = order_arms(rows[name], control)
+                columns[plain], arms = _arm_codes(self._frame[name][kept], control)
             elif plain in ("unit", "cluster"):
                 columns[plain] = pd.factorize(rows[name])[0]
             else:
@@ -145,7 +188,7 @@ class _InMemory(_Table):
         frame = nw.from_native(pd.DataFrame(columns)).lazy()
         notes = self._notes + dropped
         return Events(
-            frame, outcome, arms, self._numbers, self._labels, self._decoded, False, notes
+            frame, outcome, arms, self._numbers, self._labels, self._decoded, False, notes, warnings
         )
 
 
@@ -175,6 +218,10 @@ class _InWarehouse(_Table):
         self._numbers, self._labels = self.split(lambda name: _is_number(schema[self.alias[name]]))
         tidied = {plain: nw.col(plain).cast(nw.Float64) for plain in self._numbers.values()}
         for plain in self._labels.values():
+            if schema[plain] == nw.Duration:
+                raise DataError(
+                    "Turn each duration into a number, such as days, in the lazy frame."
+                )
             if schema[plain] == nw.Datetime:
                 tidied[plain] = _rounded_times(frame, plain)
             elif schema[plain] in (nw.Categorical, nw.Enum) and roles.unit:
@@ -197,7 +244,7 @@ class _InWarehouse(_Table):
 
     def events(self, outcome: str, control: Any) -> Events:
         frame, notes = self._with_plain_names(outcome), []
-        others = [plain for plain in self.needed(outcome) if plain not in ("y", "unit")]
+        others = [plain for plain in self.needed(outcome) if plain not in ("y", "unit", "arm")]
         tally = _tally(frame, others)
         total, blank = tally["rows"].sum(), tally["rows"][tally["blank"]].sum()
         if blank and self._blanks == "zero":
@@ -206,18 +253,20 @@ class _InWarehouse(_Table):
                 [zeros_note(outcome, blank)],
             )
             tally["blank"] = False
-        elif self._blanks is None and not tally["zero"].any():
-            ask_about_blanks(outcome, blank, total)
-        tally = tally[~tally["blank"] & ~tally["gap"]]
-        frame, arms = frame.drop_nulls(["y", *others]), [None]
-        if self.roles.treatment and len(tally):
-            values = read_labels(self.roles.treatment, tally["arm"])
-            tally, values = tally[values.notna()], values.dropna()
-            if len(tally):
-                codes, arms = order_arms(values, control)
-                frame = _with_arm_codes(frame, tally["arm"], codes)
-        if not len(tally):
+        elif self._blanks is None:
+            ask_about_blanks(outcome, blank, tally["rows"][tally["zero"]].sum(), total)
+        lost = (tally["blank"] | tally["gap"]).to_numpy()
+        frame, arms, warnings = frame.drop_nulls(["y", *others]), [None], []
+        if lost.all():
             raise DataError("The table has no complete rows.")
+        if self.roles.treatment:
+            values = read_labels(self.roles.treatment, tally["arm"])
+            warnings = _loss_warnings(values, lost, tally["rows"].to_numpy(float))
+            codes, arms = _arm_codes(values[~lost], control)
+            frame = _with_arm_codes(frame, tally["arm"][~lost][codes >= 0], codes[codes >= 0])
+            if not self.roles.unit:  # a unit's arm need only be in one of its rows
+                frame, lost = frame.filter(nw.col("arm") >= 0), lost | values.isna().to_numpy()
+        tally = tally[~lost]
         if dropped := total - tally["rows"].sum():
             notes.append(f"{dropped:,.0f} of {total:,.0f} rows dropped for missing values.")
         for note in notes:
@@ -225,7 +274,16 @@ class _InWarehouse(_Table):
         frame = frame.filter(nw.col("w") != 0) if self.roles.weights else frame
         unsaid = tuple(name for name in self._labels if not self.traits[name].is_category)
         return Events(
-            frame, outcome, arms, self._numbers, self._labels, self._decoded, True, notes, unsaid
+            frame,
+            outcome,
+            arms,
+            self._numbers,
+            self._labels,
+            self._decoded,
+            True,
+            notes,
+            warnings,
+            unsaid,
         )
 
 
@@ -255,11 +313,14 @@ def _tally(frame: Any, others: list[str]) -> pd.DataFrame:
 
 
 def _with_arm_codes(frame: Any, cells: pd.Series, codes: np.ndarray) -> Any:
-    """Rows whose label is no arm are dropped."""
+    """−1 where the label is no arm."""
     own = nw.col("arm")
     if frame.collect_schema()["arm"] in (nw.Categorical, nw.Enum):
         own = own.cast(nw.String)
     pairs = set(zip(cells.tolist(), codes.tolist(), strict=True))
     # Not sum_horizontal, which in Dask mixes up the rows of partitions that share an index.
-    numbered = reduce(add, ((own == cell).cast(nw.Int32) * (k + 1) for cell, k in sorted(pairs)))
-    return frame.with_columns(arm=numbered - 1).filter(nw.col("arm") >= 0)
+    numbered = reduce(
+        add,
+        ((~own.is_null() & (own == cell)).cast(nw.Int32) * (k + 1) for cell, k in sorted(pairs)),
+    )
+    return frame.with_columns(arm=numbered - 1)

@@ -23,6 +23,7 @@ class Findings(Effects):
     _rows: Rows
     _basis: Basis
     _taking_part: np.ndarray  # (arm, draw)
+    _from_data: np.ndarray  # the effects, before any prior on the lift
     # Where the headline is per something that the treatment may change, as visits or a cluster's
     # rows are: the effects on the outcome's total for each unit of assignment, and on that thing's.
     per_unit: Effects | None

@@ -246,7 +246,7 @@ class ModelData:
             frame[setup.outcome] = self.table["y"]
             frame = frame.assign(**{weights: self.table["w"]}) if weights else frame
         model, notes = self._model(frame, family, weights)
-        fit = model.fit(Source.of_rows(frame), seed=setup.questions.seed)
+        fit = model.fit(Source.of_rows(frame), seed=setup.questions.seed, robust=False)
         if self.source.data is not None:
             fit.remember_source(self.source)
         fit.inputs = setup.inputs

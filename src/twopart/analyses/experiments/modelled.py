@@ -133,7 +133,8 @@ class Modelled(Findings):
         """For each arm, whether either estimate of the effect is outside the other's interval."""
         if self.why_no_model:
             return np.zeros(len(self.ate), bool)
-        pairs = (self.ate.table, self.model_ate.table), (self.model_ate.table, self.ate.table)
+        ours, its = self.setup.estimate(self._from_data, "").table, self.model_ate.table
+        pairs = (ours, its), (its, ours)
         return np.any([~a["estimate"].between(b["lower"], b["upper"]) for a, b in pairs], axis=0)
 
 

@@ -1,6 +1,7 @@
 """What planning knows of the units to come: from pilot data, or from a few stated figures."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -51,7 +52,7 @@ class Population:
 
 def _share_after(share: float, p_zero_effect: float) -> float:
     if not 0 < share - p_zero_effect <= 1 + 1e-12:
-        raise ModelError("After p_zero_effect, the chance of a zero must be from 0 to under 1.")
+        raise ModelError("This lift, or p_zero_effect, takes the chance of a zero out of 0 to 1.")
     return min(share - p_zero_effect, 1.0)
 
 
@@ -63,6 +64,22 @@ class SeenUnits:
     residuals: np.ndarray
     weights: np.ndarray
     cluster_size: float | None = None  # the mean number of rows
+    capped: tuple[np.ndarray, np.ndarray] | None = None  # under a cap: the rows' amounts, weights
+
+    @cached_property
+    def rate(self) -> float | None:
+        """The share that takes part, if all who do give the same, as with a conversion."""
+        amounts = self.y[self.y != 0]
+        alike = np.ptp(amounts) <= 1e-9 * amounts.max() and len(amounts) < len(self.y)
+        return float(np.average(self.y != 0, weights=self.weights)) if alike else None
+
+    def after_cap(self, lift: float) -> float:
+        """What is left of a lift in the amounts, once the larger arm's have met the cap."""
+        if self.capped is None:
+            return lift
+        (y, weights), factor = self.capped, max(1 + lift, 1 / (1 + lift))
+        left = weights @ np.minimum(y * factor, y.max()) / (weights @ y)
+        return float(left - 1 if lift > 0 else 1 / left - 1)
 
     def arm(self, lift: float, p_zero_effect: float) -> Population:
         if p_zero_effect and self.cluster_size:
@@ -90,6 +107,10 @@ class StatedClusters:
     cv: float
     icc: float
     cluster_size: float
+    rate = None
+
+    def after_cap(self, lift: float) -> float:
+        return lift
 
     def arm(self, lift: float, p_zero_effect: float) -> Population:
         of_row = (1 + self.cv**2) / _share_after(self.share, p_zero_effect) - 1
@@ -138,8 +159,9 @@ def read_pilot(source: Source, roles: Roles) -> Pilot:
         rows.y / mean,
         Corrected(units, basis, [response]).residuals @ response.guide / mean,
     )
+    capped = (y, units.weights) if roles.cap else None
     if units.cluster is None:
-        return SeenUnits(y, residuals, units.weights)
+        return SeenUnits(y, residuals, units.weights, None, capped)
     size = units.weights.sum() / units.sizes[0]
     total = summing(units.cluster, units.weights / size)
-    return SeenUnits(total @ y, total @ residuals, np.ones(total.shape[0]), cluster_size=size)
+    return SeenUnits(total @ y, total @ residuals, np.ones(total.shape[0]), size, capped)

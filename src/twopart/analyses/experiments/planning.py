@@ -51,7 +51,7 @@ class _Plan:
 
     pilot: Pilot
     shares: np.ndarray
-    p_zero_effect: float
+    p_zero_effect: float | None
     level: float
     seed: int
 
@@ -65,7 +65,11 @@ class _Plan:
         return lru_cache(2)(self.pilot.arm)
 
     def arms(self, lift: float) -> tuple[Population, Population]:
-        return self._arm(0.0, 0.0), self._arm(lift, self.p_zero_effect)
+        """A conversion can only grow by more taking part. Amounts, by default, grow themselves."""
+        change = (
+            -lift * (self.pilot.rate or 0.0) if self.p_zero_effect is None else self.p_zero_effect
+        )
+        return self._arm(0.0, 0.0), self._arm(self.pilot.after_cap(lift), change)
 
     def simulated(self, lift: float, rows_per_arm: float) -> tuple[float, float]:
         """The power, and half the interval's usual width."""
@@ -82,7 +86,7 @@ class _Plan:
         freedom = np.minimum(n - 1, n * [[each.taking_part] for each in arms] + 1)
         score = special.stdtrit(welch_freedom(variances, freedom)[0], (1 + self.level) / 2)
         down, up = score * np.sqrt([below[1] + above[0], above[1] + below[0]])
-        effect = lift + errors[1] - errors[0]
+        effect = self.pilot.after_cap(lift) + errors[1] - errors[0]
         decisive = ((effect > down) & (lift >= 0)) | ((effect < -up) & (lift <= 0))
         return float(decisive.mean()), float(np.median(down + up) / 2)
 
@@ -144,7 +148,8 @@ def _size_for(plan: _Plan, lift: float, power: float) -> int:
 
 
 def _lift_for(plan: _Plan, size: int, power: float, sign: float) -> float:
-    most = _MOST_LIFT if sign > 0 else 0.999
+    rate = plan.pilot.rate if plan.p_zero_effect is None else None
+    most = min(1 / rate - 1 if rate else np.inf, _MOST_LIFT) if sign > 0 else 0.999
     guess = min(1e-3 * (plan.rough_size(1e-3, power) / size) ** 0.5, most)
     return sign * _least(
         lambda each: plan.simulated(sign * each, size)[0] >= power, guess, 1e-9, most
@@ -202,7 +207,7 @@ def power(
     cluster_size: float | None = None,
     icc: float = 0.0,
     lift: float | Sequence[float] = 0.05,
-    p_zero_effect: float = 0.0,
+    p_zero_effect: float | None = None,
     sizes: int | Sequence[int] | None = None,
     solve: str | None = None,
     power: float = 0.8,
@@ -230,7 +235,7 @@ def power(
         or (solve == "lift" and sizes is None)
     ):
         raise ModelError("Give solve='size' with lifts and no sizes, or solve='lift' with sizes.")
-    if not all(isinstance(each, Real) for each in (level, power, p_zero_effect)) or not (
+    if not all(isinstance(each, Real) for each in (level, power, p_zero_effect or 0)) or not (
         0 < level < 1 and 1 - level < power < 0.9991
     ):
         raise ModelError(

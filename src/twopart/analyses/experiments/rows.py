@@ -20,6 +20,7 @@ from twopart.tables.labels import MIDNIGHT
 from twopart.tables.text import percent
 
 MISSING = "(missing)"
+_FEW_DAYS = 4
 _FEW_VARY = 0.01  # of the units
 
 
@@ -55,10 +56,16 @@ class Rows:
         return replace(self, units=replace(self.units, stratum=stratum))
 
 
+def _time_unit(times: pd.Series) -> pd.Timedelta:
+    """What they are shown and counted in."""
+    short = times.max() - times.min() < pd.Timedelta(days=_FEW_DAYS) and times.dt.hour.any()
+    return pd.Timedelta(hours=1) if short else pd.Timedelta(days=1)
+
+
 def _category(values: pd.Series) -> pd.Categorical:
     levels: list[Any]
     if values.dtype.kind == "M":
-        codes, times = pd.factorize(values, sort=True)
+        codes, times = pd.factorize(values.dt.floor(_time_unit(values)), sort=True)
         levels = [str(each).removesuffix(MIDNIGHT) for each in times]
     else:
         known = values.notna().to_numpy()
@@ -73,11 +80,9 @@ def _category(values: pd.Series) -> pd.Categorical:
 
 
 def _as_number(values: pd.Series) -> np.ndarray:
-    """Dates become days, or hours where they have been kept to the hour."""
-    if values.dtype.kind != "M":
-        return values.to_numpy(float)
-    hours = ((values - pd.Timestamp(0)) / pd.Timedelta(hours=1)).to_numpy(float)
-    return hours if np.nansum(hours % 24) else hours / 24
+    if values.dtype.kind == "M":
+        values = (values - pd.Timestamp(0)) / _time_unit(values)
+    return values.to_numpy(float)
 
 
 class Collected:
@@ -100,11 +105,13 @@ class Collected:
 
     def _collect(self, stepped: Collection[str]) -> None:
         events, self._stepped = self.events, stepped
-        self.notes, self.warnings = list(events.notes), list[str]()
-        if events.in_warehouse:
-            table = self._with_known_ids(warehouse.cells_of(events, self.survey, stepped))
-        else:
-            table = events.frame.to_native()
+        self.notes, self.warnings = list(events.notes), list(events.warnings)
+        table = (
+            warehouse.cells_of(events, self.survey, stepped)
+            if events.in_warehouse
+            else events.frame.to_native()
+        )
+        table = self._with_known_ids(table)
         self.notes += self._dropped
         self.table = self._without_mixed_units(table)
         labels = {n: events.decoded(n, self.table[plain]) for n, plain in events.labels.items()}
@@ -116,7 +123,7 @@ class Collected:
 
     def _with_known_ids(self, cells: pd.DataFrame) -> pd.DataFrame:
         known = cells["arm"] != NAMELESS
-        if cluster := self.roles.cluster:
+        if self.events.in_warehouse and (cluster := self.roles.cluster):
             codes = pd.factorize(read_labels(cluster, cells["cluster"]))[0]
             cells, known = cells.assign(cluster=codes), known & (codes >= 0)
         if not known.any():
@@ -124,7 +131,7 @@ class Collected:
         if lost := cells["w"][~known].sum():
             total = "" if self.roles.unit else f" of {cells['w'].sum():,.0f}"
             self._dropped = [f"{lost:,.0f}{total} rows dropped for missing values."]
-        return cells[known]
+        return cells if known.all() else cells[known]
 
     def _without_mixed_units(self, table: pd.DataFrame) -> pd.DataFrame:
         mixed, unit = table["arm"] == MIXED, self.roles.unit
@@ -164,12 +171,10 @@ class Collected:
     def _has_order(self, name: str) -> bool:
         if name in self.events.numbers:
             return True
-        kind, segments = self._values[name].dtype.kind, (*self.roles.strata, *self.roles.by)
+        values = self._values[name]
         # A warehouse may hold numbers as text, which the reader has turned back.
-        as_text = kind in "iuf" and name in self.events.may_be_numbers
-        return (kind == "M" and name not in segments) or (
-            as_text and self._values[name].notna().any()
-        )
+        as_text = values.dtype.kind in "iuf" and name in self.events.may_be_numbers
+        return (values.dtype.kind == "M" or as_text) and bool(values.notna().any())
 
     @cached_property
     def traits(self) -> pd.DataFrame:

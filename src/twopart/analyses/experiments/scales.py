@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from twopart.analyses.experiments.covariates import safe_log
-from twopart.analyses.experiments.events import Events
+from twopart.analyses.experiments.events import SURVEYS, Events
 from twopart.analyses.experiments.roles import Roles
 from twopart.errors import DataError
 from twopart.tables.frames import in_memory
@@ -102,12 +102,12 @@ def _overview(events: Events, roles: Roles) -> pd.Series:
         square=y * y * nw.col("w"), **{f"{n} log": safe_log(nw.col(n).abs()) for n in numbers}
     )
     frame = frame.with_columns(
-        **{f"{n} fraction": nw.col(n) - nw.col(n).floor() for n in ("y", *numbers)},
+        **{f"{n} fraction": nw.col(n) - nw.col(n).floor() for n in ("y", "w", *numbers)},
         **{f"{n} log²": nw.col(f"{n} log") * nw.col(f"{n} log") for n in numbers},
     )
     wanted = {
         "min": list(_measured(events, roles)),
-        "max": [*_measured(events, roles), *(f"{n} fraction" for n in ("y", *numbers))],
+        "max": [*_measured(events, roles), *(f"{n} fraction" for n in ("y", "w", *numbers))],
         "mean": [f"{n} {power}" for n in numbers for power in ("log", "log²")],
         "sum": ["square"],
     }
@@ -145,6 +145,10 @@ def survey(events: Events, roles: Roles) -> Survey:
             raise DataError(f"Column {name!r} runs from {least:g} to {most:g}. Mend those values.")
         if plain in ("w", "per") and least < 0:
             raise DataError(f"Column {name!r} runs from {least:g}, and cannot be negative.")
+    if found["w fraction max"] and events.in_warehouse:
+        raise DataError(
+            f"weights= takes frequencies, and {roles.weights!r} has fractions. {SURVEYS}"
+        )
     ends = {n: (found[f"{p} min"], found[f"{p} max"]) for n, p in events.numbers.items()}
     whole = [name for name, plain in events.numbers.items() if not found[f"{plain} fraction max"]]
     listed, scales = _listed({name: np.ptp(ends[name]) + 1 for name in whole}), {}

@@ -62,8 +62,8 @@ def answer(result: Findings, k: int) -> str:
         assert result.per_unit is not None and result.denominator is not None
         change = lift_texts(result.denominator.lift.table)[k]
         said += (
-            f"{_effect(result.per_unit, k)}. The {result.denominator.measure} changes by {change}, "
-            f"so the arms' {setup.roles.per or 'rows'} are not alike. Among them, it "
+            f"{_effect(result.per_unit, k)}. It changes the {result.denominator.measure} by "
+            f"{change}, which by itself can move what follows. It "
         )
     chance = probability(result.ate.prob(above=0)[k])
     said += f"{_effect(result, k)}. The probability that the effect is positive is {chance}"

@@ -62,50 +62,57 @@ class Slopes:
     error: np.ndarray  # what their uncertainty adds to the covariance of (response, arm)
 
 
-class Regression:
-    """The sums of products of the columns and the responses, which is all that a fit needs."""
+class Moments:
+    """For each arm, the sums of products of the base and the responses: all that a fit needs.
+
+    They are split into those between independent units and those within clusters. A large cluster
+    counts for less than its rows, as in generalised least squares.
+    """
 
     def __init__(self, units: Units, basis: Basis, responses: np.ndarray) -> None:
-        self._units, self._responses = units, responses.shape[1]
-        by_arm = np.flatnonzero(basis.by_arm)
-        by_arm = by_arm if len(by_arm) * units.arms <= _MOST_BY_ARM else by_arm[:0]
-        self._kind = np.append(basis.kind, np.full(len(by_arm) * units.arms, BY_ARM))
-        self._arm = np.append(
-            np.full(len(basis.kind), -1), np.repeat(range(units.arms), len(by_arm))
-        )
-        shared = sparse.hstack(
-            [basis.columns, *[basis.columns[:, by_arm]] * units.arms], format="csc"
-        )
-        # For each arm, how the base makes the columns. Other arms' own columns are 0 in it.
-        self._maps = [shared * np.isin(self._arm, (-1, arm)) for arm in range(units.arms)]
-        self._between, within = self._sums(
-            sparse.hstack([basis.base, responses], format="csr"), responses[:, 0]
-        )
-        self._total = self._between + within
-        self._freedom = max(units.assigned.sum() - units.strata * units.arms, 1.0)
-        self._standardise(shared.power(2).T @ (units.weights @ basis.base.power(2)))
-
-    def _sums(self, x: sparse.csr_array, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Between independent units, and within clusters. A large cluster counts for less than
-        its rows, as in generalised least squares."""
-        units, width = self._units, len(self._kind) + self._responses
-        ratio = 0.0 if units.cluster is None else _cluster_ratio(units, y)
-        between, within = np.zeros((2, width, width))
-        for arm, own_map in enumerate(self._maps):
-            mapped = sparse.block_diag([own_map, sparse.eye_array(self._responses)], format="csc")
+        self.units, self.basis, self.responses = units, basis, responses.shape[1]
+        self.squares = units.weights @ basis.base.power(2)
+        self.between, self.within = list[np.ndarray](), list[np.ndarray]()
+        x = sparse.hstack([basis.base, responses], format="csr")
+        ratio = 0.0 if units.cluster is None else _cluster_ratio(units, responses[:, 0])
+        for arm in range(units.arms):
             rows = np.flatnonzero(units.arm == arm)
             own, weights, stratum = x[rows], units.weights[rows], units.stratum[rows]
             if units.cluster is not None:
                 piece = renumbered(units.piece[rows])
-                within += mapped.T @ _about_means(own, weights, piece) @ mapped
-                sizes = np.bincount(piece, weights)
+                self.within.append(_about_means(own, weights, piece))
+                sizes, first = np.bincount(piece, weights), np.unique(piece, return_index=True)[1]
                 own = summing(piece, weights / sizes[piece]) @ own
-                weights, stratum = (
-                    sizes / (1 + sizes * ratio),
-                    stratum[np.unique(piece, return_index=True)[1]],
-                )
-            between += mapped.T @ _about_means(own, weights, stratum) @ mapped
-        return between, within
+                weights, stratum = sizes / (1 + sizes * ratio), stratum[first]
+            self.between.append(_about_means(own, weights, stratum))
+
+
+class Regression:
+    """`factors` scale the shared slopes in each arm, as a lift does."""
+
+    def __init__(self, moments: Moments, factors: np.ndarray) -> None:
+        units, basis, arms = moments.units, moments.basis, np.arange(moments.units.arms)
+        self._units, self._responses = units, moments.responses
+        by_arm = np.flatnonzero(basis.by_arm)
+        by_arm = by_arm if len(by_arm) * units.arms <= _MOST_BY_ARM else by_arm[:0]
+        columns = sparse.hstack([basis.columns, *[basis.columns[:, by_arm]] * units.arms], "csc")
+        self._kind = np.append(basis.kind, np.full(len(by_arm) * units.arms, BY_ARM))
+        self._arm = np.append(np.full(len(basis.kind), -1), arms.repeat(len(by_arm)))
+        # For each arm, how the base makes the columns. Other arms' own columns are 0 in it.
+        self._maps = [
+            columns * np.where(self._arm < 0, factors[arm], self._arm == arm) for arm in arms
+        ]
+        self._between = self._mapped(moments.between)
+        self._total = self._between + self._mapped(moments.within)
+        self._freedom = max(units.assigned.sum() - units.strata * units.arms, 1.0)
+        self._standardise(columns.power(2).T @ moments.squares)
+
+    def _mapped(self, of_arms: list[np.ndarray]) -> np.ndarray:
+        total = np.zeros((len(self._kind) + self._responses,) * 2)
+        for own_map, own in zip(self._maps, of_arms, strict=False):
+            mapped = sparse.block_diag([own_map, sparse.eye_array(self._responses)], format="csc")
+            total += mapped.T @ own @ mapped
+        return total
 
     def _standardise(self, raw_squares: np.ndarray) -> None:
         """Columns that do not vary are dropped, and the rest scaled so that a penalty suits all."""

@@ -62,29 +62,63 @@ def _evenness(rows: Rows, name: str) -> float:
     pieces[number.scale.zero_apart & (number.anchors == 0)] = 1
     tests = [np.where(np.isnan(number.anchors), 0, pieces)]
     tests += [_step_codes(rows, name)] if number.scale.listed else []
+    if number.scale.listed and np.nansum(number.anchors % 1):  # the hours of days
+        tests.append(np.unique(number.anchors, return_inverse=True)[1])
     return len(tests) * min(_balance(rows.units, codes) for codes in tests)
 
 
-def _as_strata(rows: Rows, name: str) -> pd.Categorical:
-    """Neighbouring values of a number are joined until they are likely to hold every arm."""
-    if name not in rows.numbers:
-        return rows.traits[name].array
-    codes, anchors, units = _step_codes(rows, name), rows.numbers[name].anchors, rows.units
-    missing = np.isnan(anchors)
-    sizes = np.bincount(codes[~missing], units.assigned[~missing]).round(6)
-    enough = min(_LEAST_IN_STEP * units.sizes.sum() / units.sizes.min(), sizes.sum() / 4)
+def _changes(counts: np.ndarray) -> list[int]:
+    """Of units by (time, arm): the times at which the allocation changes, by halving."""
+    before, total = counts.cumsum(axis=0)[:-1], counts.sum(axis=0)
+    if not len(before) or np.count_nonzero(total) < 2:
+        return []
+    share = before.sum(axis=1, keepdims=True) / total.sum()
+    scores = ((before - share * total) ** 2 / np.maximum(share * (1 - share) * total, 1e-300)).sum(
+        axis=1
+    )
+    if special.chdtrc(len(total) - 1, scores.max()) >= MISMATCH / 10:
+        return []
+    cut = int(scores.round(6).argmax()) + 1
+    return [*_changes(counts[:cut]), cut, *(cut + each for each in _changes(counts[cut:]))]
+
+
+def _joined(sizes: np.ndarray, enough: float) -> np.ndarray:
+    """For steps in order, their stratum: each takes steps until it has enough units."""
     joined, held, left = [0], 0.0, sizes.sum()
-    for size in sizes:
+    for size in sizes[:-1]:
         held, left = held + size, left - size
-        full = held >= enough and left >= enough
+        full = min(held, left) >= enough
         joined.append(joined[-1] + full)
         held = 0.0 if full else held
-    stratum = np.where(missing, joined[-1] + 1, np.array(joined)[codes])
-    firsts = pd.Series(anchors[~missing]).groupby(stratum[~missing]).idxmin().to_numpy()
-    alone = rows.numbers[name].scale.listed & (np.bincount(joined[:-1]) == 1)
-    shown = rows.traits[name].to_numpy(object)[~missing][firsts]
-    names = [("" if one else "from ") + label(each) for each, one in zip(shown, alone, strict=True)]
-    return pd.Categorical.from_codes(stratum, [*names, MISSING])
+    return np.array(joined)
+
+
+def _as_strata(rows: Rows, name: str, stated: bool) -> pd.Categorical:
+    """A number is cut into steps. Unless it was stated as strata, neighbouring ones are joined
+    until they are likely to hold every arm. A day on which the allocation changed is cut again."""
+    if name not in rows.numbers:
+        return rows.traits[name].array
+    number, units = rows.numbers[name], rows.units
+    # Each row's moment is its hour, if the number has hours, and otherwise its step.
+    steps = np.floor(number.anchors / number.scale.step)
+    moment, times = pd.factorize(number.anchors if number.scale.listed else steps, sort=True)
+    counts, step = _counts(units, moment + 1)[1:], renumbered(np.floor(times))
+    enough = min(_LEAST_IN_STEP * units.sizes.sum() / units.sizes.min(), counts.sum() / 4)
+    joined = _joined(np.bincount(step, counts.sum(axis=1)).round(6), 0 if stated else enough)[step]
+    starts = np.diff(joined, prepend=-1) > 0
+    for own in pd.Series(joined).groupby(joined).indices.values() if (times % 1).any() else ():
+        starts[own[_changes(counts[own])]] = True
+    stratum, known = starts.cumsum() - 1, np.flatnonzero(moment >= 0)
+    earliest = known[pd.Series(number.anchors[known]).groupby(stratum[moment[known]]).idxmin()]
+    names = []
+    for k, shown in enumerate(rows.traits[name].iloc[earliest]):
+        own = step[stratum == k]
+        whole = own[0] == own[-1] and (step == own[0]).sum() == len(own) and number.scale.listed
+        hour = round(24 * (times[stratum == k][0] % 1))
+        names.append(
+            label(shown) if whole else f"from {label(shown)}" + f" {hour:02}:00" * bool(hour)
+        )
+    return pd.Categorical.from_codes(np.append(stratum, len(names))[moment], [*names, MISSING])
 
 
 @dataclass(frozen=True)
@@ -101,14 +135,18 @@ class Strata:
         return list(map(row_name, self.levels))
 
 
-def _crossed(rows: Rows, columns: list[str]) -> tuple[Rows, list[tuple[Any, ...]]]:
-    table = pd.DataFrame({name: _as_strata(rows, name) for name in columns}, range(len(rows.y)))
+def _crossed(
+    rows: Rows, columns: list[str], stated: list[str]
+) -> tuple[Rows, list[tuple[Any, ...]]]:
+    table = pd.DataFrame(
+        {name: _as_strata(rows, name, name in stated) for name in columns}, range(len(rows.y))
+    )
     codes, levels = combined_levels(table, columns)
     return rows.in_strata(codes), levels
 
 
 def _found_warning(name: str, rows: Rows, arms: list[Any]) -> str:
-    counts = _counts(rows.units, renumbered(_as_strata(rows, name).codes.astype(int)))
+    counts = _counts(rows.units, renumbered(_as_strata(rows, name, False).codes.astype(int)))
     large = counts[counts.sum(axis=1) >= np.median(counts.sum(axis=1))]
     shares = large / large.sum(axis=1, keepdims=True)
     arm = 1 + np.ptp(shares[:, 1:], axis=0).argmax()
@@ -121,22 +159,37 @@ def _found_warning(name: str, rows: Rows, arms: list[Any]) -> str:
     )
 
 
+def _lopsided_strata(sizes: np.ndarray, levels: list[tuple[Any, ...]]) -> list[str]:
+    """Strata count by their size, so one with very few in an arm can make most of the variance."""
+    totals, each = sizes.sum(axis=1), (1 / sizes).sum(axis=1)
+    order = np.argsort((totals * each).round(6), kind="stable")
+    errors = np.sqrt((totals**2 * each)[order].cumsum()) / totals[order].cumsum()
+    if errors[-1] < 1.5 * errors.min():
+        return []
+    thin = [row_name(levels[k]) for k in np.sort(order[errors.argmin() + 1 :])]
+    return [
+        f"Strata with very few units in one arm make most of the uncertainty: {listed(thin, 6)}. "
+        f"Without their rows, intervals would be about {errors.min() / errors[-1]:.0%} as wide, "
+        "for the effect in the other strata."
+    ]
+
+
 def stratify(collected: Collected) -> Strata:
     roles, arms = collected.roles, collected.events.arms
     columns, warnings = list(roles.strata), []
-    rows, levels = _crossed(collected.rows, columns)
+    rows, levels = _crossed(collected.rows, columns, roles.strata)
     while candidates := [name for name in roles.traits if name not in columns]:
         p_values = [_evenness(rows, name) for name in candidates]
         if min(p_values) * len(candidates) >= MISMATCH:
             break
         columns.append(candidates[np.argmin(p_values)])
         collected.cut_finely(columns[-1])
-        rows, levels = _crossed(collected.rows, columns)
+        rows, levels = _crossed(collected.rows, columns, roles.strata)
         warnings.append(_found_warning(columns[-1], rows, arms))
     found, sizes = columns[len(roles.strata) :], _counts(rows.units, rows.units.stratum)
     lacking, kept = (sizes == 0).any(axis=1), rows.units.comparable()
     lost = sizes[lacking].sum()
-    if lacking.all() or (found and lost > 0.75 * sizes.sum()):
+    if lacking.all() or lost > 0.75 * sizes.sum():
         raise DataError(
             f"The {'covariates' if found else 'strata'} determine {roles.treatment}: "
             f"{'hardly any' if kept.any() else 'no'} value of {listed(columns)} has every arm, so "
@@ -149,6 +202,9 @@ def stratify(collected: Collected) -> Strata:
             f"{lost:,.0f} of {sizes.sum():,.0f} units were left out, since their stratum lacks an "
             f"arm to compare them with: {listed(columns)} = {listed(names, 6)}."
         )
+        if len(arms) > 2:
+            warnings[-1] += " To use them for the other arms, analyse those without that one."
+    warnings += _lopsided_strata(sizes[~lacking], [levels[k] for k in np.flatnonzero(~lacking)])
     return Strata(rows.take(kept) if lost else rows, columns, found, levels, sizes, warnings)
 
 

@@ -8,7 +8,7 @@ from twopart.tables.frames import in_memory
 from twopart.tables.text import number
 
 MIXED = -1  # the arm of a unit that was seen in more than one
-NAMELESS = -2  # and that of the rows with no unit
+NAMELESS = -2  # and that of the rows with no unit, or whose unit has no arm
 _BLANK_IDS = ["", " ", "NA", "#N/A"]
 _BINS_PER_E = 2000
 
@@ -24,6 +24,7 @@ def summed_by_unit(events: Events) -> Events:
     summed = [name for name in ("y", "per") if name in names]
     held = [name for name in names if name not in (*summed, "w", "unit")]
     frame = events.frame.with_columns(nw.col(name) * nw.col("w") for name in summed)
+    frame = frame.with_columns(arm=nw.when(nw.col("arm") >= 0).then(nw.col("arm")))
     frame = frame.group_by("unit").agg(
         nw.col(*summed).sum(),
         nw.col(*held).min(),
@@ -35,7 +36,7 @@ def summed_by_unit(events: Events) -> Events:
     }
     arm = nw.when(differs.pop("arm")).then(MIXED).otherwise(nw.col("arm"))
     flags = {varies(name): flag.cast(nw.Float64) for name, flag in differs.items()}
-    nameless = nw.col("unit").is_null()
+    nameless = nw.col("unit").is_null() | nw.col("arm").is_null()
     if events.frame.collect_schema()["unit"] == nw.String:
         nameless = nameless | nw.col("unit").is_in(_BLANK_IDS)
     arm = nw.when(nameless).then(NAMELESS).otherwise(arm)

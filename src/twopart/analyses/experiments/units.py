@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from twopart.columns import matrices
+
 
 def renumbered(codes: np.ndarray) -> np.ndarray:
     """From 0 with no gaps, in the same order."""
     return pd.factorize(codes, sort=True)[0]
 
 
-def summing(group: np.ndarray, weights: np.ndarray, groups: int | None = None) -> sparse.csr_array:
-    """The matrix that takes weighted sums of rows within each group."""
-    shape = groups or group.max() + 1, len(group)
-    return sparse.csc_array((weights, group, np.arange(len(group) + 1)), shape).tocsr()
+def summing(group: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+    """By rows, which are then quick to pick."""
+    return matrices.summing(group, weights).tocsr()
 
 
 @dataclass(frozen=True)

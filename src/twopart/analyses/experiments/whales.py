@@ -61,7 +61,7 @@ def whale_warnings(setup: Setup, rows: Rows, corrected: Corrected, guide: np.nda
             f"the effect{whose}. Without it, the effect would be about "
             f"{number(means[arm] - means[0] - found.pull, 2)}."
         )
-        if found.amount > 0 and not (roles.cluster or roles.cap):
-            cap = _advised_cap(units.count(rows.y > 0))
+        cap = _advised_cap(units.count(rows.y > 0))
+        if found.amount > 0 and not roles.cluster and cap < (roles.cap or 1):
             warnings[found.row] += f" To limit such amounts, give cap={cap}."
     return list(warnings.values())

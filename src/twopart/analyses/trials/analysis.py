@@ -86,7 +86,7 @@ def _fit_paper_models(
     """The fits, their comparison if there are several, and notes on any that failed."""
     if len(wanted) == 1:
         ((name, (_, model)),) = wanted.items()
-        return {name: model.fit(Source.of_rows(frame), seed=seed)}, None, []
+        return {name: model.fit(Source.of_rows(frame), seed=seed, robust=False)}, None, []
     fits, failures = fit_all({name: model for name, (_, model) in wanted.items()}, frame, seed)
     if failures and not fits:
         raise ModelError(next(iter(failures.values())))

@@ -171,7 +171,7 @@ class Findings:
         if separate is None:
             return self.fit
         with quietly():
-            return separate[0].fit(Source.of_rows(separate[1]), seed=self.fit.seed)
+            return separate[0].fit(Source.of_rows(separate[1]), seed=self.fit.seed, robust=False)
 
     @cached_property
     def p_zero(self) -> Estimate:

@@ -10,7 +10,7 @@ from twopart.tables import Source
 
 
 def _fitted(model: Model, frame: pd.DataFrame, seed: int) -> Fit:
-    return model.fit(Source.of_rows(frame), seed=seed)
+    return model.fit(Source.of_rows(frame), seed=seed, robust=False)
 
 
 def fit_all(

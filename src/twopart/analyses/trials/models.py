@@ -184,12 +184,12 @@ class TrialModels:
         rows, tried = Source.of_rows(self.design.frame), None
         if not priors and (freer := self._freer(model)):
             with quietly(), suppress(LimitError):  # as when a treatment's plots are all the same
-                tried = freer.fit(rows, seed=seed)
+                tried = freer.fit(rows, seed=seed, robust=False)
         if tried is None or not tried.diagnostics.ok:
-            return model.fit(rows, seed=seed)
+            return model.fit(rows, seed=seed, robust=False)
         if model.family.name != "tweedie" or self._gap(tried) < math.log(_NEAR):
             return tried
-        return min(tried, model.fit(rows, seed=seed), key=self._gap)
+        return min(tried, model.fit(rows, seed=seed, robust=False), key=self._gap)
 
     def paper(self, k: int, family: str, priors: Any) -> Model:
         return structured_model(

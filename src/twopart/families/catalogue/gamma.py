@@ -92,6 +92,7 @@ class GammaBody(Body):
     name = "gamma"
     parts = (positive_level(), dispersion("shape"))
     scales_with_level = True
+    keeps_the_mean = True
     sufficient = ("y", "log y")
     kernel = _row
     interval_kernel = interval_kernel(_log_tails)

@@ -244,6 +244,8 @@ class TweedieBody(Body):
         scalar("power", _power_prior, bounds=(1, 2)),
     )
     gives_zeros = True
+    keeps_the_mean = True
+    exposure_power = "power"
     kernel = _exponential
     interval_kernel = interval_kernel(_log_tails, gives_zeros=True)
     poolable = True
