@@ -17,7 +17,7 @@ def study(priors: str | None, trials: int) -> pd.DataFrame:
     """Each trial comes from one of the paper's four truths in turn, and gets all eight models."""
     design, rows = tp.datasets.load("trial"), []
     for trial in range(trials):
-        truth = tp.trial_model(trial % 4, **COLUMNS)
+        truth = tp.trial_model(trial % 4, **COLUMNS, family="hurdle_lognormal")
         data = truth.simulate(design, PAPER_TRUTHS[trial % 4], seed=trial)
         for k, body in product(range(4), ("lognormal", "gamma")):
             model = tp.trial_model(k, **COLUMNS, family=f"hurdle_{body}", priors=priors)

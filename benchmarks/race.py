@@ -23,7 +23,7 @@ _PATIENCE = 600  # seconds for a run that has already finished once
 
 def run_twopart(problem: Problem, seed: int, draws: int = DRAWS) -> Run:
     start = time.perf_counter()
-    fit = problem.model().fit(problem.frame, seed=seed, chains=CHAINS, draws=draws)
+    fit = problem.model().fit(problem.frame, seed=seed, chains=CHAINS, draws=draws, robust=False)
     seconds = time.perf_counter() - start
     return Run(
         seconds, {name: fit.draws(name) for name in fit.parameters}, fit.diagnostics.divergences

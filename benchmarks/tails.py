@@ -48,8 +48,12 @@ def study(count: int) -> pd.DataFrame:
     rows = []
     for seed in range(count):
         model, data = simulated(seed)
-        yardstick = model.fit(data, seed=10**6 + seed, draws=LONG_DRAWS, sampler="nuts")
-        default, nuts = (model.fit(data, seed=seed, sampler=each) for each in ("auto", "nuts"))
+        yardstick = model.fit(
+            data, seed=10**6 + seed, draws=LONG_DRAWS, sampler="nuts", robust=False
+        )
+        default, nuts = (
+            model.fit(data, seed=seed, sampler=each, robust=False) for each in ("auto", "nuts")
+        )
         gaps = misplacement(default, yardstick), misplacement(nuts, yardstick)
         rows.append((default.record.methods == ("independence",), *gaps))
     return pd.DataFrame(rows, columns=["independence", "default", "NUTS"])

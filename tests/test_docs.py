@@ -81,5 +81,5 @@ def test_the_manuals_new_term_works_like_any_other(folder):
     )
     assert ours["estimate"].tolist() == pytest.approx(theirs["estimate"].tolist(), rel=0.05)
     assert len(ridge.summary(effects=True)) == 8 and len(ridge.check().table)
-    truth = {"level": 1, "zero": 0, "sigma": 1, "sd": 1}
+    truth = {"level": 1, "zero": 0, "shape": 1, "sd": 1}
     assert (ridge.model.simulate(data, truth, seed=1)["biomass"] >= 0).all()

@@ -59,6 +59,6 @@ def test_means_and_zeros_agree_with_the_data(shared, name, formula, options):
 def test_non_detects(shared, herbicide, seed):
     model = tp.Model(f"{herbicide} ~ 1", family="hurdle_gamma")
     fit = model.fit(shared / "data" / "streams.csv", seed=seed)
-    assert fit.diagnostics.ok and "barely identified" in fit.notes[-1]
+    assert fit.diagnostics.ok and "barely identified" in " ".join(fit.notes)
     if herbicide == "alachlor":  # the means with every non-detect at 0, and at its limit
         assert 0.104 < fit.average().table["estimate"][0] < 0.148

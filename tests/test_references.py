@@ -29,7 +29,7 @@ def stored(name):
 def test_trial(k, body):
     reference = stored("trial")[f"model{k}_{body}"]
     model = tp.trial_model(k, **reference["columns"], family=reference["family"], priors="paper")
-    fit = model.fit(tp.datasets.path("trial"), seed=1, draws=10_000)
+    fit = model.fit(tp.datasets.path("trial"), seed=1, draws=10_000, robust=False)
     gaps = {name: gap(fit.draws(name), points) for name, points in reference["parameters"].items()}
     for quantity, by_label in reference["by_treatment"].items():
         estimate = fit.average(quantity, by="treatment")
@@ -52,7 +52,9 @@ def test_regression(request, name):
         data = pd.read_csv(tp.datasets.path(name))
     else:
         data = pd.read_csv(request.getfixturevalue("shared") / "data" / reference["data"])
-    fit = tp.Model(**reference["model"], priors=priors).fit(data, seed=1, draws=10_000)
+    fit = tp.Model(**reference["model"], priors=priors).fit(
+        data, seed=1, draws=10_000, robust=False
+    )
     gaps = {
         key: gap(fit.draws(key), points) for key, points in dict(reference["parameters"]).items()
     }
@@ -114,7 +116,7 @@ def test_glmmtmb(request, case):
         if bundled
         else request.getfixturevalue("shared") / "data" / f"{name}.csv"
     )
-    fit = tp.Model(**case["model"]).fit(path, seed=1, draws=4000)
+    fit = tp.Model(**case["model"]).fit(path, seed=1, draws=4000, robust=False)
     medians = fit.summary()["estimate"]
     ours = {
         "level": medians.filter(regex=r"^level\["),

@@ -134,7 +134,7 @@ def test_pooling(name, terms, monkeypatch):
     )
     model = model_of(f"y ~ {terms}", name, weights="w", **varying)
     problem = Problem.from_data(
-        model, simulated(name, 600, levels=6).assign(w=np.arange(600) % 3 + 0.5)
+        model, simulated(name, 600, levels=6).assign(w=np.arange(600) % 3 + 1)
     )
 
     def densities():

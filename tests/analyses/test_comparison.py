@@ -7,7 +7,12 @@ import twopart as tp
 from twopart.analyses.presets import PAPER_TRUTHS
 from twopart.priors import Normal
 
-COLUMNS = {"outcome": "biomass", "treatment": "treatment", "block": "block"}
+COLUMNS = {
+    "outcome": "biomass",
+    "treatment": "treatment",
+    "block": "block",
+    "family": "hurdle_lognormal",
+}
 TRIAL = tp.datasets.load("trial")
 pytestmark = pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
 

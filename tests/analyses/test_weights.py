@@ -47,7 +47,7 @@ def test_arviz_leaves_out_one_observation_at_a_time(fit):
         fit.loo().elpd, abs=0.1
     )
     with pytest.warns(tp.TwopartWarning, match="no log likelihood"):
-        exported = MODEL.fit(TALLY.assign(w=TALLY["w"] / 2), seed=1).to_arviz()
+        exported = MODEL.fit(TALLY.assign(w=TALLY["w"] * 10**4), seed=1).to_arviz()
     assert not hasattr(exported, "log_likelihood")
 
 

@@ -237,7 +237,7 @@ def test_checks_pass_the_true_model_and_catch_a_wrong_one():
 def test_a_category_bounded_on_one_side_is_named():
     data = {"y": [120, 340, 560, 80, *["<1"] * 4, *[">2400"] * 4], "t": np.repeat(list("abc"), 4)}
     notes = " ".join(tp.Model("y ~ t", family="hurdle_gamma").fit(data, seed=1).notes)
-    assert "t b has no value above a limit" in notes and "far too high" in notes
+    assert "t b has no value above a limit" in notes and "rests on the prior" in notes
     assert "t c has no value below a limit" in notes
 
 

@@ -28,17 +28,15 @@ def test_columns_are_formulaics(terms):
 def test_parameter_names():
     model = tp.Model("y ~ x + (1 + x | p | a) + (1 + z || k)", zero="part(level) + (1 | p | a)")
     assert model.fit_prior(DATA, seed=1, draws=2).parameters == (
-        "level[Intercept]", "level[x]", "zero[Intercept]", "zero[part(level)]", "sigma",
+        "level[Intercept]", "level[x]", "zero[Intercept]", "zero[part(level)]", "shape",
         "sd(level|a)", "sd(level[x]|a)", "sd(zero|a)", "cor(level,level[x]|a)",
         "cor(level,zero|a)", "cor(level[x],zero|a)", "sd(level|k)", "sd(level[z]|k)",
     )  # fmt: skip
 
 
-def test_an_offset_enters_only_a_default_hurdle_gate():
-    formula = "y ~ x + offset(log(z)) + (1 | a/k)"
-    hurdle = tp.Model(formula, family="hurdle_poisson").formulas.texts["zero"]
-    assert hurdle == "x + log(z) + (1 | a) + (1 | a:k)"
-    assert "log" not in tp.Model(formula, family="zero_inflated_poisson").formulas.texts["zero"]
+def test_a_gate_that_is_left_out_takes_the_levels_terms():
+    model = tp.Model("y ~ x + offset(log(z)) + (1 | a/k)", family="zero_inflated_poisson")
+    assert model.formulas.texts["zero"] == "x + (1 | a) + (1 | a:k)"
 
 
 @pytest.mark.parametrize(
@@ -74,7 +72,7 @@ def test_a_formula_runs_no_python(term, tmp_path):
         ({"formula": "y ~ x", "priors": {"level[w]": tp.priors.Normal()}}, r"level\[w\]"),
         ({"formula": "y ~ x", "priors": {"level": tp.priors.LKJ()}}, "correlations"),
         ({"formula": "y ~ offset(I(800 + 0 * x))"}, r"offset\(log"),
-        ({"formula": "y ~ offset(log(k))"}, "logarithm"),
+        ({"formula": "y ~ offset(log(k))", "zero": "1"}, "logarithm"),
     ],
 )
 def test_bad_models(arguments, words):

@@ -91,7 +91,7 @@ def test_a_natural_spline_has_knots_at_the_quantiles(df, tmp_path):
         ("y ~ . - w", {"zero": "~ ."}, "y ~ x + z + k + g"),
         (
             "y ~ . + offset(log(z)) + (1 | g)",
-            {"weights": "w"},
+            {"survey_weights": "w"},
             "y ~ x + k + offset(log(z)) + (1 | g)",
         ),
         ("y ~ . - g + (1 | g)", {}, "y ~ x + z + w + k + (1 | g)"),
@@ -100,7 +100,9 @@ def test_a_natural_spline_has_knots_at_the_quantiles(df, tmp_path):
 def test_a_dot_is_every_other_column(formula, options, plain, tmp_path):
     DATA.to_csv(tmp_path / "t.csv")
     fit = tp.Model(formula, **options).fit(tmp_path / "t.csv", seed=1)
-    expected = tp.Model(plain, weights=options.get("weights")).fit(tmp_path / "t.csv", seed=1)
+    expected = tp.Model(plain, survey_weights=options.get("survey_weights")).fit(
+        tmp_path / "t.csv", seed=1
+    )
     fit.save(tmp_path / "m")
     assert tp.load(tmp_path / "m").summary().equals(expected.summary())
 
@@ -115,7 +117,7 @@ def test_a_dot_is_every_other_column(formula, options, plain, tmp_path):
         ({"formula": "y ~ I(x > 1 & k)"}, "(a > 0) & (b > 0)"),
         ({"formula": "y ~ I(0 < x < 1)"}, "(a > 0) & (b > 0)"),
         ({"formula": "y ~ x + y"}, "cannot also be a predictor"),
-        ({"formula": "y ~ x", "zero": "~0"}, 'family="lognormal"'),
+        ({"formula": "y ~ x", "zero": "~0"}, 'family="gamma"'),
         ({"formula": "y ~ x", "zero": "-1", "family": "zero_inflated_poisson"}, 'family="poisson"'),
         ({"formula": "y ~ x", "dispersion": "~0"}, "write 1"),
         ({"formula": "y ~ 0"}, "write 1"),

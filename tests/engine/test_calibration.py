@@ -46,7 +46,7 @@ def calibrate(model, design, runs, recorded=lambda data: data, **options):
     for seed in range(runs):
         data, truth = model.simulate_with_truth(design, seed=seed)
         try:
-            fit = model.fit(recorded(data), seed=seed, draws=250, **options)
+            fit = model.fit(recorded(data), seed=seed, draws=250, robust=False, **options)
         except tp.DataError:  # no positive values; selecting on the data keeps ranks uniform
             continue
         below = (fit.sample.values < truth.sample.values).mean(axis=(1, 2))

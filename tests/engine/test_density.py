@@ -77,6 +77,8 @@ def test_gradients_of_the_trial_models(k, body, priors):
     [
         {"formula": "y ~ x + (1 + x | p | a) + (1 | c) + (1 + x || b)"},
         {"formula": "y ~ (1 | b/a) + offset(x)", "dispersion": "part(level) + (1 | a)"},
+        {"formula": "y ~ x + (1 | a)", "exposure": "w"},
+        {"formula": "y ~ x + (1 | a)", "exposure": "w", "trace": 0.5, "top": 3},
         {"formula": "y ~ x + C(c)", "zero": "part(level) * C(b)"},
         {"formula": "y ~ offset(part(zero)) + (1 | a)", "zero": "x + (1 | c)"},
         {"formula": "y ~ C(b) + (1 | a)", "links": {"level": "identity"}},

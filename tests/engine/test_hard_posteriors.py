@@ -106,7 +106,9 @@ def test_zero_inflated_tails_agree_with_a_grid(seed):
     rng = np.random.default_rng(seed)
     y = rng.poisson(0.7, 1500) * (rng.random(1500) > 0.2)
     priors = dict.fromkeys(["level", "zero"], Normal(0, 2.5))
-    fit = tp.Model("y ~ 1", family="zero_inflated_poisson", priors=priors).fit({"y": y}, seed=seed)
+    fit = tp.Model("y ~ 1", family="zero_inflated_poisson", priors=priors).fit(
+        {"y": y}, seed=seed, robust=False
+    )
     level, gate = np.meshgrid(np.linspace(-1.2, 0.4, 400), np.linspace(-12, 1, 1300))
     chance, positive = special.expit(gate), (y > 0).sum()
     scores = (y == 0).sum() * np.log(chance + (1 - chance) * np.exp(-np.exp(level)))

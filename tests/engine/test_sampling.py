@@ -81,7 +81,7 @@ def test_results_depend_on_the_seed_and_not_on_threads(monkeypatch):
             tp.datasets.load("watch_time"), seed=seed
         )
         return np.concatenate(
-            [trial.draws("sigma"), plain.average().draws[..., 0], plain.simulate(seed=1)[..., -1]]
+            [trial.draws("shape"), plain.average().draws[..., 0], plain.simulate(seed=1)[..., -1]]
         )
 
     assert np.array_equal(run(1, 5), run(3, 5))
@@ -92,7 +92,9 @@ def test_results_depend_on_the_seed_and_not_on_threads(monkeypatch):
 def test_new_trials_converge_at_default_settings():
     clean = []
     for seed in range(25):
-        data = tp.trial_model(seed % 4, **COLUMNS).simulate(TRIAL, PAPER_TRUTHS[seed % 4], seed)
+        data = tp.trial_model(seed % 4, **COLUMNS, family="hurdle_lognormal").simulate(
+            TRIAL, PAPER_TRUTHS[seed % 4], seed
+        )
         for k in range(4):
             for body in ("lognormal", "gamma"):
                 fit = tp.trial_model(k, **COLUMNS, family=f"hurdle_{body}").fit(data, seed=seed)

@@ -21,7 +21,11 @@ def value(estimate):
 
 def test_an_effect_includes_the_gate():
     parameters = {"level": [1, 0.8], "zero": special.logit([0.6, 0.4]), "sigma": 1}
-    fit = known(tp.Model("y ~ 0 + arm"), {"arm": ["control", "treated"]}, parameters)
+    fit = known(
+        tp.Model("y ~ 0 + arm", family="hurdle_lognormal"),
+        {"arm": ["control", "treated"]},
+        parameters,
+    )
     assert value(fit.effect("arm")) == pytest.approx([0.4089023724])
     assert value(fit.effect("arm", scale="ratio")) == pytest.approx([1.228096130])
     assert value(fit.effect("arm", reference="treated")) == pytest.approx([-0.4089023724])
@@ -82,7 +86,7 @@ def test_slopes_and_the_ratio_of_the_papers_equation_17():
     fit = known(model, {"x": [0, 1, 2.0]}, {"level": [0, 0.5], "shape": 1})
     assert value(fit.effect("x")) == pytest.approx(0.5 * np.exp([0, 0.5, 1]).mean(), rel=1e-5)
     assert value(fit.effect("x", scale="ratio")) == pytest.approx(np.exp(0.5), rel=1e-5)
-    model = tp.trial_model(2, outcome="y", treatment="t", block="b")
+    model = tp.trial_model(2, outcome="y", treatment="t", block="b", family="hurdle_lognormal")
     parameters = {
         "level": [3.69, -0.44],
         "zero": special.logit([0.11, 0.3]),
@@ -149,7 +153,9 @@ def test_category_order():
 def test_every_quantity_agrees_with_simulation(name):
     parameters = any_family.parameters(name, 0.3, dispersion=0.9)
     model = any_family.model_of("y ~ 1", name)
-    fit = model.fit(model.simulate(pd.DataFrame(index=range(300)), parameters, seed=1), seed=1)
+    fit = model.fit(
+        model.simulate(pd.DataFrame(index=range(300)), parameters, seed=1), seed=1, robust=False
+    )
     y = fit.simulate(seed=1)
     assert y.shape == (4, 1000, 300)
     seen = {
@@ -186,9 +192,9 @@ def test_arviz_reads_a_fit(trial):
     import arviz
 
     exported = trial.to_arviz()
-    theirs = arviz.summary(exported, var_names=["sigma"], round_to="none")
+    theirs = arviz.summary(exported, var_names=["shape"], round_to="none")
     assert theirs["ess_bulk"].iloc[0] == pytest.approx(
-        trial.summary().loc["sigma", "ess_bulk"], rel=0.01
+        trial.summary().loc["shape", "ess_bulk"], rel=0.01
     )
     assert exported.log_likelihood["biomass"].shape == (4, 1000, 40)
 
@@ -200,7 +206,7 @@ def test_a_category_with_many_levels_gives_the_plain_averages(zero, quantity):
     design = {"f": np.arange(600) % 120, "x": rng.normal(size=600), "s": np.arange(600) % 7 > 2}
     gate = [0.2, -0.7] if zero == "part(level)" else rng.normal(size=121)
     parameters = {"level": rng.normal(size=121), "zero": gate, "sigma": 1}
-    fit = known(tp.Model("y ~ x + C(f)", zero=zero), design, parameters)
+    fit = known(tp.Model("y ~ x + C(f)", zero=zero, family="hurdle_lognormal"), design, parameters)
     rows = pd.DataFrame(design)
     table = fit.marginal("f", quantity, by="s", data=rows).table
     for level in (0, 57, 119):

@@ -116,3 +116,21 @@ def test_a_failed_save_keeps_the_old_file_and_no_save_replaces_the_data(tmp_path
     with pytest.raises(tp.DataError, match="No space"):
         fit.save(tmp_path / "m.twopart")
     assert (tmp_path / "m.twopart").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("name", ["exposure", "product", "constant"])
+def test_an_offset_keeps_the_meaning_that_it_had_in_format_1(name, tmp_path):
+    stored = json.loads((FIXTURES / "format-1-offsets.json").read_text())
+    tp.load(FIXTURES / f"format-1-{name}.twopart").save(tmp_path / "again.twopart")
+    fit = tp.load(tmp_path / "again.twopart")
+    assert fit.predict(stored["new"]).table["estimate"].tolist() == pytest.approx(stored[name])
+    assert fit.model.fit(fit.data, seed=1, draws=100).parameters == fit.parameters
+
+
+def test_a_format_3_file_opens():
+    fit, stored = (
+        tp.load(FIXTURES / "format-3.twopart"),
+        json.loads((FIXTURES / "format-3.json").read_text()),
+    )
+    for name, own in {"widened": fit, "own": fit.unwidened()}.items():
+        assert own.predict(stored["new"]).table["upper"].tolist() == pytest.approx(stored[name])

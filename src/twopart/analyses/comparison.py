@@ -18,7 +18,7 @@ from twopart.results.averages import as_list
 from twopart.results.batches import map_blocks
 from twopart.results.estimate import flagged
 from twopart.results.quantities import Quantity, resolve
-from twopart.tables import Source, complete_rows, ordered_levels
+from twopart.tables import Source, combined_levels, complete_rows, ordered_levels
 from twopart.tables.text import number
 
 
@@ -173,6 +173,12 @@ def cross_validate(
     if isinstance(folds, str):
         codes, names = ordered_levels(whole[folds].iloc[places])
         checked_count(f"The number of groups in {folds}", len(names), 10_000, least=2)
+    elif model.survey.cluster:  # a cluster's other rows would give its own away
+        clusters = combined_levels(kept, model.survey.labels)[0][model.outcome.counted(kept)]
+        count = checked_count("folds", folds, len(np.unique(clusters)), least=2)
+        clusters = np.unique(clusters, return_inverse=True)[1]
+        codes = np.random.default_rng(seed).permutation(clusters.max() + 1)[clusters] % count
+        names = list(range(1, count + 1))
     else:
         count = checked_count("folds", folds, int(np.ceil(counts).sum()), least=2)
         pieces, codes, counts = _random_folds(counts, count, np.random.default_rng(seed))

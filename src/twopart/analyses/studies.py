@@ -144,7 +144,7 @@ def simulation_study(
 def _conclusions(
     model: Model, data: Any, seed: int, ask: Callable[[Fit], Estimate]
 ) -> tuple[pd.DataFrame, np.ndarray]:
-    fit = model.fit(data, seed=seed)
+    fit = model.fit(data, seed=seed, robust=False)  # so that nothing but the prior differs
     estimate = ask(fit)
     table = estimate.rank().drop(columns=["mean", "sd", "p_best"]).rename_axis(columns=None)
     # Half the central 68% interval is an sd that exists however heavy the tails are.

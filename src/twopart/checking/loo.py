@@ -100,7 +100,8 @@ def loo(fit: FitData, refit: bool | int | str = True, n_jobs: int | None = None)
     """
     if not isinstance(fit, FitData) or fit.record is None:
         raise ModelError("Leave-one-out needs a fit to data.")
-    fit, gradients = fit.unwidened(), fit.record.gradients
+    gradients = fit.record.gradients
+    fit = fit.unwidened()
     patterns, rows, (lpd, elpd, shapes) = _importance_sample(fit)
     limit = min(0.7, 1 - 1 / np.log10(max(int(np.prod(fit.shape)), 100)))
     high = np.flatnonzero(shapes > limit)

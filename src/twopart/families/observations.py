@@ -55,9 +55,14 @@ class Observations:
 
     def log_likelihood(self, law: Distribution) -> np.ndarray:
         """Of one occurrence of each row, under a law of shape (row, draw)."""
-        if not self.censored.any():
-            return law.logpdf(self.lower[:, None])
-        return law.log_probability(self.lower[:, None], self.upper[:, None])
+        return self._scored(law, self.lower[:, None], self.upper[:, None])
+
+    def along_last_axis(self, law: Distribution) -> np.ndarray:
+        """The same, under a law of shape (…, row)."""
+        return self._scored(law, self.lower, self.upper)
+
+    def _scored(self, law: Distribution, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        return law.log_probability(lower, upper) if self.censored.any() else law.logpdf(lower)
 
     def residuals(self, law: Distribution, noise: np.ndarray) -> np.ndarray:
         """Randomised quantile residuals, (row, draw): uniform, if the law is the true one."""

@@ -2,7 +2,8 @@
 
 - `scores.py` finds how hard each row pulls on each coefficient.
 - `directions.py` sets the sandwich beside the posterior, in directions where that has variance 1.
-- `widen.py` chooses the independent units and the directions, and moves the draws.
+- `widener.py` chooses the independent units and the directions, and moves the draws.
+- `widen.py` makes the widened fit, with its note.
 """
 
 from twopart.robust.widen import Robust, checked_robust, widened

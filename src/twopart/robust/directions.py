@@ -26,6 +26,14 @@ def whitened(draws: np.ndarray, given: np.ndarray) -> np.ndarray:
     return (axes * roots) @ axes.T @ rest
 
 
+def are_normal(directions: np.ndarray) -> bool:
+    squares = directions * directions
+    skews, tails = (
+        np.einsum("jd,jd->j", squares, each) / squares.shape[1] for each in (directions, squares)
+    )
+    return bool(np.abs(skews).max() < 0.2 and np.abs(tails - 3).max() < 0.4)
+
+
 @dataclass(frozen=True)
 class Sandwich:
     """Under a true model it is the identity, or less where the prior decides."""
@@ -52,6 +60,15 @@ class Sandwich:
         squares, fourths = np.ones(len(sizes)) @ sizes, np.einsum("uj,uj->j", sizes, sizes)
         most = _KURTOSIS * squares / np.maximum(total**2, 1e-300)
         return np.minimum(np.maximum(fourths - squares**2 / len(sizes), 0), most)
+
+    def against(self, curvature: np.ndarray) -> "Sandwich":
+        """A posterior with a long tail is wider than its curvature says, and that alone would
+        swell the sandwich. This takes it back out."""
+        sizes, axes = np.linalg.eigh(curvature)
+        shrinking = (axes / np.sqrt(np.maximum(sizes, 1))) @ axes.T
+        first = self.first @ shrinking
+        second = first if self.second is self.first else self.second @ shrinking
+        return Sandwich(first, second, self.effective_draws)
 
     def is_wider(self, own: np.ndarray) -> bool:
         """Whether it clearly exceeds the posterior in one of these directions, or on average."""

@@ -8,13 +8,13 @@ import numpy as np
 
 from twopart.columns.matrices import Dense, Indexed, summing
 from twopart.design.survey import SamplingUnits
+from twopart.families.parts import TRIALS
 from twopart.results import FitData
 from twopart.results.batches import map_blocks
 from twopart.results.predictor import Predictor
 from twopart.terms import Block
-from twopart.terms.fixed import OFFSET
 
-_STEP = 1e-6
+_STEP, _NUDGE = 1e-4, 0.03  # in sds of a predictor: for a first derivative, and for a second
 _DRAWS = 16  # that a row's derivative is averaged over, where there are latent effects
 _NARROW = 8  # a category with no more columns is faster as dense ones
 
@@ -73,37 +73,53 @@ class Scores:
         others = (block for block in self.layout.predictors[part] if block not in dense)
         return sum((block.columns.take(rows).times(values(block)) for block in others), total)
 
-    def _slopes(self, half: slice) -> dict[str, np.ndarray]:
-        """For each part, each row's derivative by its predictor, by differences."""
+    @cached_property
+    def _sds(self) -> dict[str, float]:
+        """Of each part's predictor in a usual row, roughly. Differences are taken in these."""
+        rows, sds = slice(None, None, max(self.layout.n_rows // 9, 1)), {}
+        draws = slice(None, None, max(self._fit.sample.size // _DRAWS, 1))
+        for part in self.layout.predictors:
+            own = self.predictor(part, rows, lambda block: self.coefficients[block][:, draws])
+            sds[part] = float(np.sort(np.ptp(own, axis=1))[len(own) // 2]) / 3.5 or 1.0
+        return sds
+
+    def _slopes(self, half: slice, nudged: str | None = None) -> np.ndarray:
+        """(part, row): the derivative by each predictor, after one has perhaps been nudged."""
         fit, parts = self._fit, list(self.layout.predictors)
         points = {block: self._points(block, half) for block in self.blocks}
-        count, identity = (
-            points[self.blocks[0]].shape[1],
-            fit.family.links["level"].name == "identity",
-        )
-        # The first copy of the points stays as it is, and each later one has one part moved.
-        moved = np.repeat(np.eye(len(parts) + 1)[1:], count, axis=1)
+        count, steps = points[self.blocks[0]].shape[1], _STEP * np.array(list(self._sds.values()))
 
         def of_block(rows: slice) -> np.ndarray:
-            at, steps = {}, []
-            for part, own in zip(parts, moved, strict=True):
-                here = self.predictor(part, rows, points.__getitem__)
-                steps.append(_STEP * (here if identity and part == "level" else 1.0))
-                at[part] = np.tile(here, len(parts) + 1)
-                at[part][:, own > 0] += steps[-1]
-            if self.layout.trials is not None:
-                at["trials"] = self.layout.trials[rows, None]
-            values = fit.observed.take(rows).log_likelihood(fit.family.law_at(at))
-            values = values.reshape(len(values), -1, count)
-            return np.array(
-                [
-                    ((values[:, k + 1] - values[:, 0]) / step).mean(axis=1)
-                    for k, step in enumerate(steps)
-                ]
-            )
+            # Rows lie along the last axis, where kernels are quickest. The first copy of the
+            # points stays as it is, and each later one has one part moved.
+            at, observed = {}, fit.observed.take(rows)
+            for k, part in enumerate(parts):
+                at[part] = np.empty((len(parts) + 1, count, len(observed)))
+                at[part][:] = self.predictor(part, rows, points.__getitem__).T
+                at[part][k + 1] += steps[k]
+            if nudged:
+                at[nudged] += _NUDGE * self._sds[nudged]
+            if observed.trials is not None:
+                at[TRIALS] = observed.trials
+            values = observed.along_last_axis(fit.family.law_at(at))
+            return (values[1:] - values[0]).mean(axis=1) / steps[:, None]
 
-        slopes = np.hstack(list(map_blocks(of_block, fit.n_rows, 4 * moved.shape[1])))
-        return dict(zip(parts, np.where(np.isfinite(slopes), slopes, 0.0), strict=True))
+        with np.errstate(invalid="ignore"):
+            slopes = np.hstack(list(map_blocks(of_block, fit.n_rows, count * (len(parts) + 1))))
+        return np.where(np.isfinite(slopes), slopes, 0.0)
+
+    def curvature(self, covariance: Callable[[Block, slice], np.ndarray]) -> np.ndarray:
+        """What a true model's sandwich would be: the information at the posterior mean."""
+        parts, whole = list(self.layout.predictors), slice(self._fit.sample.size)
+        moves = [
+            self.predictor(part, slice(None), lambda b: covariance(b, whole)) for part in parts
+        ]
+        total = np.zeros((moves[0].shape[1],) * 2)
+        for part, first in zip(parts, moves, strict=True):
+            changes = self.slopes[0] - self._slopes(self.halves[0], part)
+            for own, second in zip(changes / (_NUDGE * self._sds[part]), moves, strict=True):
+                total += (first.T * (own * self._fit.weights)) @ second
+        return (total + total.T) / 2
 
     def influences(
         self,
@@ -121,10 +137,12 @@ class Scores:
         fit, by_design = self._fit, units is not None or bool(self._fit.model.survey.weights)
         weights = fit.weights if by_design else np.sqrt(fit.weights)
         scaled, moved, gathered, draws = [], [], [], self.halves[half]
-        for part, (dense, columns) in self._dense.items():
-            pulls = self.slopes[half][part] * weights
+        for (part, (dense, columns)), slopes in zip(
+            self._dense.items(), self.slopes[half], strict=True
+        ):
+            pulls = slopes * weights
             scaled.append(columns * pulls)
-            moved += [covariance(block, draws) * (block.owner != OFFSET) for block in dense]
+            moved += [covariance(block, draws) for block in dense]
             for block in self.layout.predictors[part]:
                 if block not in dense and block.owner not in left_out:
                     assert isinstance(block.columns, Indexed)
