@@ -225,3 +225,39 @@ def test_random_folds_keep_each_cluster_whole():
     data = heavy(300, groups=30)
     found = tp.cross_validate(tp.Model("y ~ 1", cluster="g"), data, folds=3, seed=1)
     assert (found.predictions.groupby(data["g"]).std() < 1e-9).all() and len(found.folds) == 3
+
+
+@pytest.mark.parametrize("depth", ["log(depth)", "bs(depth, df=4)"])
+def test_a_bent_posterior_is_not_stretched_off_its_ridge(shared, depth):
+    model = tp.Model(f"catch_count ~ C(year) + {depth}", family="zero_inflated_negbinomial")
+    fit = model.fit(shared / "data/yelloweye.csv", seed=1)
+    for quantity in ("mean", "p_zero"):
+        wide, own = (
+            each.thinned(500).average(quantity).table.iloc[0] for each in (fit, fit.unwidened())
+        )
+        assert (
+            abs(wide["estimate"] - own["estimate"]) < 0.5 * own["sd"]
+            and wide["sd"] < 2.5 * own["sd"]
+        )
+
+
+def test_what_a_design_cannot_give_is_said():
+    data = (
+        simulated_survey()
+        .eval("c = 6 * stratum + psu")
+        .assign(kind=lambda d: np.minimum(d["c"], 1))
+    )
+    rare = tp.Model("y ~ C(kind)", cluster="c").fit(data, seed=1)
+    assert "kind = 0: in under 5 clusters" in repr(rare.effect("kind"))
+    assert "The model does not use urban" in repr(rare.average(by="urban"))
+    grouped = tp.Model("y ~ 1 + (1 | c)", survey_weights="w").fit(data, seed=1, draws=200)
+    with pytest.raises(tp.ModelError, match="survey weights do not reach"):
+        grouped.average(groups="population")
+
+
+def test_a_top_coded_mean_is_said_to_rest_on_the_tail():
+    said = " ".join(str(tp.Model("y ~ 1", top=6).fit(heavy(), seed=1)).split())
+    assert (
+        "With censoring, the mean rests on the gamma law's form" in said
+        and "effects do not" not in said
+    )

@@ -4,11 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.linalg import qr
 
 from twopart.api import Fit, Model
 from twopart.errors import DataError, ModelError
 from twopart.formulas import quote
+from twopart.limits import refuse_matrix
 from twopart.robust import Robust
 from twopart.tables import Source, label
 
@@ -63,6 +65,7 @@ class TwoPartRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
+        tags.input_tags.sparse = True
         return tags
 
     def _names(self) -> list[str]:
@@ -73,7 +76,12 @@ class TwoPartRegressor(RegressorMixin, BaseEstimator):
         if self.terms is not None and isinstance(x, pd.DataFrame):
             validate_data(self, x, reset=reset, skip_check_array=True)
             return x.set_axis(self._names(), axis=1).reset_index(drop=True)
-        values = validate_data(self, x, reset=reset, dtype=float, ensure_min_samples=1 + reset)
+        values = validate_data(
+            self, x, reset=reset, dtype=float, accept_sparse="csr", ensure_min_samples=1 + reset
+        )
+        if sparse.issparse(values):
+            refuse_matrix("these features", *values.shape)
+            values = values.toarray()
         return pd.DataFrame(values, columns=self._names())
 
     def _formula(self, table: pd.DataFrame) -> str:

@@ -25,7 +25,8 @@ class Model(Specification):
     dispersion left out is a constant. `weights` names a column of frequencies, and `trials` the
     totals that counts are out of.
 
-    `exposure` makes the mean proportional to a column. `cluster`, `survey_weights` and `strata`
+    `exposure` makes the mean proportional to a column (under a count's hurdle, only roughly).
+    `cluster`, `survey_weights` and `strata`
     say how the rows were sampled; averages and effects are then for that population.
 
     Cells such as <0.05 in the outcome are censored. So are traces and other positive values up to

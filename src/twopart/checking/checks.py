@@ -14,6 +14,7 @@ from twopart.errors import ModelError, checked_seed, printable
 from twopart.families import Family, Observations
 from twopart.families.lookup import gated_names
 from twopart.fitting import Problem
+from twopart.formulas.functions import BASES
 from twopart.results import FitData
 from twopart.results.averages import as_list
 from twopart.results.batches import map_blocks
@@ -23,6 +24,7 @@ from twopart.tables.text import table_text
 
 FALSE_ALARMS = 0.05  # the most often that a true model is flagged, over all its checks
 AGREES = "Agrees with the data."
+IN_FORMULA = "It is in the formula: let the dispersion vary with it, or try another body."
 MOST_ROWS = 20_000
 OF_SHAPE = "shape of positive values", "upper tail", "spread by group"  # and not of the mean
 _MOST_VARIABLES = 12
@@ -116,14 +118,19 @@ def _spike_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) 
     family, gated = fit.family, bool(fit.family.named("gate"))
     if family.gives_zeros:
         side = "more" if found.zero.mean() > found.p_zero.mean() else "fewer"
-        fix = "Try a hurdle." if gated else f"It lacks a gate: try {_with_a_gate(family)}."
+        other = "Give the gate more terms." if family.gate.truncates else "Try a hurdle."
+        fix = other if gated else f"It lacks a gate: try {_with_a_gate(family)}."
         said = f"The data have {side} zeros than the model gives."
         yield Test("share of zeros", event_test(found.zero, found.p_zero), said, fix)
         cuts = np.quantile(found.level, np.arange(1, _BINS) / _BINS, axis=0)
         bins = {"the level": (found.level > cuts[:, None]).sum(axis=0), **groups}
         tests = {k: grouped_event_test(found.zero, found.p_zero, v) for k, v in bins.items()}
         p, name = _worst(tests)
-        fix = "Add it to the gate's formula, or try another gate." if gated else fix
+        fix = (
+            "Add it, or a curve in it, to the gate's formula; or try another gate."
+            if gated
+            else fix
+        )
         said = f"The model misses how zeros vary with {name}."
         yield Test("zeros by group", p, said, _untie(fit) or fix)
     if family.gate.gives_ones:
@@ -131,6 +138,16 @@ def _spike_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) 
         p, name = _worst({"all rows": event_test(found.one, found.p_one), **tests})
         said = f"The model misses the share of ones, over {name}."
         yield Test("share of ones", p, said, _untie(fit))
+
+
+def _is_free_in(fit: FitData, name: str) -> bool:
+    """Whether the level can follow this variable: as a category, a flag or a curve."""
+    level = fit.design.formulas.parts["level"]
+    if level.has_main_effect(name) and (
+        name in fit.design.categories or fit.data[name].nunique() <= 2
+    ):
+        return True
+    return any(each.function in BASES and name in each.roles() for each in level.expressions())
 
 
 def _body_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) -> Iterator[Test]:
@@ -150,10 +167,7 @@ def _body_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) -
             {k: smooth_test(within, inside, range(1, 2), v) for k, v in groups.items()}
         )
         fix = _untie(fit) or "Add it, or a curve in it, to the formula."
-        if name in fit.design.categories and fit.design.formulas.parts["level"].has_main_effect(
-            name
-        ):
-            fix = "It is in the formula: let the dispersion vary with it, or try another body."
+        fix = IN_FORMULA if _is_free_in(fit, name) else fix
         yield Test("level by group", p, f"The model misses how the level varies with {name}.", fix)
         p, name = _worst(
             {k: smooth_test(within, inside, range(2, 3), v) for k, v in groups.items()}

@@ -30,7 +30,7 @@ def refuse_empty_parts(model: Specification) -> None:
         )
 
 
-def family_notes(outcome: str, observed: Observations) -> list[str]:
+def family_notes(outcome: str, observed: Observations, exposed: bool) -> list[str]:
     """For the default family, which never follows the values: that would depend on their unit."""
     y = observed.y[~observed.censored]
     suited, positive = suggest_family(y), y[y > 0]
@@ -42,6 +42,8 @@ def family_notes(outcome: str, observed: Observations) -> list[str]:
             f'but knows no upper bound. For a proportion, give family="{suited}".'
         ]
     if "negbinomial" in suited and np.median(positive) <= _SMALL_COUNT:
+        # Under a hurdle, a count's mean need not be proportional to an exposure.
+        suited = suited.replace("hurdle_", "zero_inflated_") if exposed else suited
         return [
             f"Every value of {outcome} is a whole number. The default gamma body keeps their mean, "
             f'but not their steps. For counts, give family="{suited}".'

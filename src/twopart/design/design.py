@@ -14,7 +14,7 @@ from twopart.design.state import DesignState
 from twopart.errors import DataError, FormulaError, listed
 from twopart.families import Observations
 from twopart.formulas.formulas import Formulas, PartFormula
-from twopart.tables import Source, refuse_gaps
+from twopart.tables import Source, refuse_gaps, row_label
 from twopart.terms import Layout, NamedTerm, Term
 from twopart.terms.constants import Constant
 from twopart.terms.exposed import ExposedDispersion
@@ -104,6 +104,12 @@ class Design:
         if observed and outcome.censoring.upper:
             frame = outcome.censoring.with_blank_bounds(frame, source.blanks)[0]
         refuse_gaps(frame)
+        if outcome.exposure in frame and (none := (frame[outcome.exposure] <= 0).to_numpy()).any():
+            place = row_label(frame, int(none.argmax()))
+            raise DataError(
+                f"The exposure {outcome.exposure!r} is not positive in {place}. With none, the "
+                "outcome is 0 for certain; ask about the other rows."
+            )
         return self.model.outcome.with_weight(frame) if weights and weights in frame else frame
 
     def observations(self, frame: pd.DataFrame, learning: bool = False) -> Observations:

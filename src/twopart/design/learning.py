@@ -82,6 +82,15 @@ def learn_design(model: Specification, data: Any, observed: bool = True) -> Lear
         observations = design.observations(frame, learning=True)
         check_outcome(model.family, observations, name, partial(row_label, frame))
         notes += censoring_notes(name, model.family, observations, design.state)
-        notes += [] if model.family_was_given else family_notes(name, observations)
+        notes += (
+            []
+            if model.family_was_given
+            else family_notes(name, observations, bool(model.log_exposure))
+        )
+    if observed and model.survey.weights and layout.latents:
+        notes.append(
+            "Survey weights do not reach the law of the group effects. Averages over the rows are "
+            "for the population; that law, and coefficients between groups, are for the sample."
+        )
     check_offsets(design, frame)
     return Learned(design, frame, layout, observations, tuple(notes))

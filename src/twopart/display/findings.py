@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twopart.checking.checks import OF_SHAPE, CheckData, check
+from twopart.checking.checks import IN_FORMULA, OF_SHAPE, CheckData, check
 from twopart.errors import TwopartError, quietly
 from twopart.results import EstimateData, Fitted
 from twopart.results.averages import as_list
@@ -102,7 +102,15 @@ def _warnings(
         if checked
         else pd.DataFrame(columns=["check", "verdict"])
     )
-    of_shape = failed["check"].isin(OF_SHAPE) & body.keeps_the_mean
+    of_shape = failed["check"].isin(OF_SHAPE) | failed["verdict"].str.endswith(IN_FORMULA)
+    # Beyond a limit, and in the shrinkage of group effects, even the mean rests on the form.
+    leans = fit.observed.censored.any() or bool(fit.sample.effects)
+    if leans and of_shape.any():
+        what = "censoring" if fit.observed.censored.any() else "group effects"
+        warnings.append(
+            f"With {what}, the mean rests on the {body.name} law's form, which fails a check."
+        )
+    of_shape &= body.keeps_the_mean and not leans
     if not of_shape.all():
         warnings.append(f"Failed checks: {' '.join(failed['verdict'][~of_shape])}")
     if of_shape.any():

@@ -56,6 +56,7 @@ class Averager:
         self.fit, self.quantity, self.by, self.groups = fit, quantity, by, groups
         self.title = quantity.label.format(fit.outcome)
         self.inputs, self._unknown, self._draws = inputs, False, fit.sample.size
+        self.notes: list[str] = []
         self._sampling = RowSampling(fit) if sampled else None
         self.frame, self._rows, self._set = frame, np.arange(len(frame)), list[str]()
         if at is not None:
@@ -72,6 +73,7 @@ class Averager:
         if not at:
             return
         values = [self._values(name, given) for name, given in at.items()]
+        self.notes += [*filter(None, map(self._beyond_the_data, at, values))]
         grid, size = (
             pd.MultiIndex.from_product(values, names=list(at)).to_frame(index=False),
             len(self.frame),
@@ -87,6 +89,14 @@ class Averager:
         self.by = [*self.by, *listed]
         if fixed := [f"{name} = {label(at[name])}" for name in at if name not in listed]:
             self.title += f" at {', '.join(fixed)}"
+
+    def _beyond_the_data(self, name: str, values: pd.Series) -> str | None:
+        if name in self.fit.design.categories or name == self.fit.model.outcome.exposure:
+            return None
+        least, most = self.fit.data[name].min(), self.fit.data[name].max()
+        if values.between(least, most).all():
+            return None
+        return f"at= takes {name} beyond the data, which run from {label(least)} to {label(most)}."
 
     def _members(self, frame: pd.DataFrame, held: list[frozenset[str]]) -> Any:
         """For the groupings in which rows stay when variables are set: the rows as they were."""
@@ -123,7 +133,7 @@ class Averager:
     def _estimate(
         self, keys: pd.DataFrame, rows: Any, title: str, within: Any = ()
     ) -> EstimateData:
-        notes = caveats(self.fit, self.quantity, self._unknown)
+        notes = caveats(self.fit, self.quantity, self._unknown) + self.notes
         return self.fit.estimate(keys, rows, title, within, notes, self.inputs)
 
     def as_they_are(self) -> EstimateData:

@@ -6,6 +6,7 @@ from twopart.results.fit import FitData
 from twopart.results.quantities import Quantity
 
 _OF_THE_WHOLE_LAW = ("mean", "proportion", "quantile", "exceeds")
+UNADJUSTED = "the intervals are not adjusted"  # a fit's note that says so goes with every estimate
 
 
 def warn_of_unknown(fit: FitData) -> str:
@@ -22,6 +23,7 @@ def warn_of_unknown(fit: FitData) -> str:
 def caveats(fit: FitData, quantity: Quantity, unknown: bool) -> list[str]:
     """`unknown` says that some rows are NaN."""
     notes = [warn_of_unknown(fit)] if unknown else []
+    notes += [each for each in fit.notes if UNADJUSTED in each]
     if fit.record and quantity.kind not in _OF_THE_WHOLE_LAW:
         notes += filter(None, [hidden_spikes_note(fit.family, fit.observed)])
     return notes

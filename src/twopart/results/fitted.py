@@ -55,6 +55,7 @@ class Fitted(FitData):
         self, frame: pd.DataFrame, asked: Quantity, groups: str, inputs: Sequence[Path]
     ) -> Any:
         """As `predict`, for what `rows` has read."""
+        self._refuse_unweighted_groups(groups)
         key = "line" if frame.index.name == "line" else "row"
         keys = pd.DataFrame({key: frame.index.to_flat_index()})
         predictor, title = self.predictor(frame, groups), asked.label.format(self.outcome)
@@ -65,15 +66,34 @@ class Fitted(FitData):
         notes = caveats(self, asked, predictor.has_unknown(asked.inputs))
         return self.estimate(keys, partial(predictor.values, asked), title, (), notes, inputs)
 
+    def _refuse_unweighted_groups(self, groups: str) -> None:
+        if (
+            groups in ("population", "typical")
+            and self.model.survey.weights
+            and self.sample.effects
+        ):
+            raise ModelError(
+                f"groups={groups!r} is of the groups as they were sampled, since survey weights do "
+                "not reach their law. For the population, use the default, or leave out the group "
+                "effects and give cluster=."
+            )
+
     def _averager(
         self, quantity: str | Quantity, by: Any, data: Any, groups: str, at: Any
     ) -> Averager:
         by, source = as_list(by), None if data is None else Source.of(data)
+        self._refuse_unweighted_groups(groups)
         given = list(at) if isinstance(at, Mapping) else []
         frame = self.rows(source, groups, by, weighted=True, given=given)
         asked, inputs = resolve(quantity, self.family), source.paths if source else ()
         sampled = source is None and self.for_population
-        return Averager(self, asked, frame, by, groups, inputs=inputs, at=at, sampled=sampled)
+        averager = Averager(self, asked, frame, by, groups, inputs=inputs, at=at, sampled=sampled)
+        if outside := [name for name in by if name not in self.design.formulas.roles]:
+            averager.notes.append(
+                f"The model does not use {', '.join(map(str, outside))}. These groups differ only "
+                "through its own predictors, and may be far from their observed means."
+            )
+        return averager
 
     def average(
         self,

@@ -26,12 +26,13 @@ def whitened(draws: np.ndarray, given: np.ndarray) -> np.ndarray:
     return (axes * roots) @ axes.T @ rest
 
 
-def are_normal(directions: np.ndarray) -> bool:
+def are_normal(directions: np.ndarray) -> np.ndarray:
+    """For each, by its skewness and kurtosis."""
     squares = directions * directions
     skews, tails = (
         np.einsum("jd,jd->j", squares, each) / squares.shape[1] for each in (directions, squares)
     )
-    return bool(np.abs(skews).max() < 0.2 and np.abs(tails - 3).max() < 0.4)
+    return (np.abs(skews) < 0.2) & (np.abs(tails - 3) < 0.4)
 
 
 @dataclass(frozen=True)

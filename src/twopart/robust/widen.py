@@ -4,21 +4,26 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from twopart.columns.moments import is_anchor
 from twopart.compiled.threads import serial_algebra
-from twopart.errors import ModelError, warn
+from twopart.errors import ModelError, listed, warn
 from twopart.results import FitData
 from twopart.results.batches import map_blocks
+from twopart.results.caveats import UNADJUSTED
 from twopart.results.widening import Widening
 from twopart.robust.scales import Bounds, unbounded
 from twopart.robust.widener import LEAST_CLUSTERS, Widener
+from twopart.tables import label, ordered_levels
 from twopart.terms import Sample
 from twopart.terms.names import coefficient_name
 
 Robust = bool | Literal["auto"]
 
 _ROWS_FOR_SHIFT, _DRAWS_FOR_SHIFT = 300, 256
+_ROWS_FOR_FIT, _DRAWS_FOR_FIT = 2000, 48
+_LEAST_IN_CATEGORY = 5
 _FEW_PER_ROOT = 0.05  # coefficients per √rows: with fewer, no mean moves by a tenth of its sd
 
 
@@ -105,13 +110,56 @@ def _note(widener: Widener, wide: Sample) -> str:
 def _too_few(widener: Widener) -> str:
     """Where a design was stated, and cannot be allowed for."""
     if widener.count >= LEAST_CLUSTERS:
-        return "There are too few draws for the intervals to allow for the design."
+        return f"The draws are so few that {UNADJUSTED}."
     cluster = widener.fit.model.survey.cluster
     remedy = f"Add (1 | {cluster}) to the formula, or give" if cluster else "To try anyway, give"
     return (
-        f"{widener.count:.0f} sampling units are too few to show how they vary, so the intervals "
-        f"do not allow for the design. {remedy} robust=True."
+        f"{widener.count:.0f} sampling units are too few to show how they vary, so {UNADJUSTED}, "
+        f"and may be far too narrow. {remedy} robust=True."
     )
+
+
+def _thin_categories(widener: Widener) -> list[str]:
+    """A sandwich cannot see how clusters vary within a category that lies in only a few."""
+    fit, units, thin = widener.fit, widener.units, []
+    if not fit.model.survey.cluster or units is None or widener.integrated:
+        return []
+    for name in fit.design.formulas.predictors:
+        values = fit.data[name]
+        if name in fit.design.categories or values.iloc[:100].nunique() <= 2 == values.nunique():
+            codes, levels = ordered_levels(values)
+            pairs = pd.unique(codes * np.int64(len(units)) + units.of_row) // len(units)
+            few = np.bincount(pairs) < _LEAST_IN_CATEGORY
+            few &= np.bincount(codes) > np.bincount(pairs)  # and some share a cluster
+            thin += [f"{name} = {label(levels[k])}" for k in np.flatnonzero(few)]
+    if not thin:
+        return []
+    return [
+        f"{listed(thin, 6)}: in under {_LEAST_IN_CATEGORY} clusters, so for these {UNADJUSTED}. "
+        f"Adding (1 | {fit.model.survey.cluster}) to the formula would allow for them."
+    ]
+
+
+def _possible(widener: Widener) -> FitData:
+    fit, widening = widener.fit, widener.widening()
+    if not (widener.stated or widening.loadings or (widening.values != fit.sample.values).any()):
+        return fit
+    _keep_possible(fit, widening)
+    return fit.with_widening(widening)
+
+
+def _has_strayed(widener: Widener, wide: FitData) -> bool:
+    """Whether the widened draws fit the data far worse than they would under a normal posterior."""
+    fit = widener.fit
+    rows = slice(None, None, -(-fit.n_rows // _ROWS_FOR_FIT))
+    observed = fit.observed.take(rows)
+    own, widened = (
+        observed.weights
+        @ observed.log_likelihood(each.thinned(_DRAWS_FOR_FIT).predictor(fit.data).law(rows))
+        for each in (fit, wide.with_sample(wide.sample))
+    )
+    loss = np.mean(own - widened) * fit.weights.sum() / observed.weights.sum()
+    return not loss <= 2.5 * widener.expected_loss + 1
 
 
 @serial_algebra()
@@ -125,11 +173,20 @@ def widened(fit: FitData, bounds: Mapping[str, Bounds], robust: Robust) -> FitDa
             fit.notes += (_too_few(widener),)
             warn(fit.notes[-1])
         return fit
-    widening = widener.widening()
-    if not (widener.stated or widening.loadings or (widening.values != fit.sample.values).any()):
-        return fit
-    _keep_possible(fit, widening)
-    wide = fit.with_widening(widening)
-    _keep_the_mean(widener, wide)
-    wide.notes += (_note(widener, wide.sample),)
+    wide, notes = _possible(widener), _thin_categories(widener)
+    # A straight stretch can leave a bent ridge. Those parts then stay, and failing that, all do.
+    for parts in (widener.skewed, set(widener.kinds) | set(fit.family.parts)):
+        if wide is not fit and widener.skewed and _has_strayed(widener, wide):
+            widener.left_alone |= parts
+            wide = _possible(widener)
+    if widener.left_alone:
+        parts = widener.left_alone & set(fit.family.parts)
+        notes.append(
+            f"The posterior of {' and '.join(sorted(parts))} is too far from normal to be widened, "
+            f"so for that {UNADJUSTED}. A simpler model would allow it."
+        )
+    if wide is not fit:
+        _keep_the_mean(widener, wide)
+        notes.insert(0, _note(widener, wide.sample))
+    wide.notes += tuple(notes)
     return wide

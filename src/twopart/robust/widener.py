@@ -75,6 +75,9 @@ class Widener:
         self.free = np.array(list(map(unbounded, fit.sample.flat.values(), self.bounds)))
         self.kinds = np.array([each.kind for each in fit.layout.parameters])
         self.is_spread = np.isin(self.kinds, _SPREADS)
+        self.skewed: set[str] = set()  # the parts that have turned out to be far from normal
+        self.left_alone: set[str] = set()
+        self.expected_loss = 0.0
         self.effective_draws = max(float(np.nanmedian(fit.diagnostics.ess)), 10.0)
 
     @property
@@ -124,17 +127,22 @@ class Widener:
         def covariance(block: Block, half: slice) -> np.ndarray:
             return _covariance(self.scores.coefficients[block][:, half], directions[:, half])
 
+        names = [part for part in dict.fromkeys(parts) if part not in self.left_alone]
+        each_part = [np.flatnonzero(parts == part) for part in names]
+
         def stretched(sandwich: Sandwich) -> np.ndarray:
             if self.stated and by_units:
-                return stretches(sandwich.matrix)
-            each_part = [np.flatnonzero(parts == part) for part in dict.fromkeys(parts)]
+                kept = np.isin(parts, names)
+                return stretches(sandwich.matrix * np.outer(kept, kept))
             wider = [own for own in each_part if self.always or sandwich.is_wider(own)]
             return stretches(sandwich.steadied(wider)) if wider else 0 * sandwich.matrix
 
         sandwich = self._sandwich(covariance, by_units, len(directions))
-        found = stretched(sandwich)
-        if found.any() and not self.integrated and not are_normal(directions):
-            found = stretched(sandwich.against(self.scores.curvature(covariance)))
+        if (found := stretched(sandwich)).any():
+            skewed = set(parts[~are_normal(directions)])
+            self.skewed |= skewed
+            if skewed and not self.integrated:
+                found = stretched(sandwich.against(self.scores.curvature(covariance)))
         return found @ directions
 
     def _along_directions(self, chosen: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:
@@ -200,10 +208,16 @@ class Widener:
             directions, moves = self._along_directions(chosen, most)
         following = _covariance(self.free, directions)  # how every parameter follows each
         changes = following @ moves
+        # What a normal posterior's log density would lose, on average.
+        self.expected_loss = float(
+            ((directions + moves) ** 2 - directions**2).sum() / sample.size / 2
+        )
         for part in dict.fromkeys(self.kinds[~chosen & ~self.is_spread]):
             own = ~chosen & (self.kinds == part)
             rest = self.free[own] - following[own] @ directions
-            changes[own] += self._stretch_of(part) * (rest - rest.mean(axis=1, keepdims=True))
+            stretch = 0.0 if part in self.left_alone else self._stretch_of(part)
+            changes[own] += stretch * (rest - rest.mean(axis=1, keepdims=True))
+            self.expected_loss += own.sum() * ((1 + stretch) ** 2 - 1) / 2
         values = sample.values.reshape(len(changes), -1).copy()
         for k in np.flatnonzero(changes.any(axis=1) & ~self.is_spread):
             values[k] = bounded(self.free[k] + changes[k], self.bounds[k])

@@ -182,6 +182,8 @@ class TextColumn:
             )
         if self._matches(_SPREADSHEET_ERROR)[stray.argmax()]:
             return "Mend the formula behind it; it may be failing just where the value is 0."
+        if self._matches(_DECORATED)[stray.argmax()]:
+            return "Write the number alone, with no currency or unit."
         return "Put the measured number there, or NA if it was never measured."
 
     def _numbers(self, marks: Collection[str], point_is_decimal: bool) -> np.ndarray:
