@@ -13,7 +13,7 @@ import pandas as pd
 
 import twopart as tp
 from benchmarks.experiments import SCENARIOS, Scenario, shop, tidy, visitors
-from twopart.checking.jobs import Failure, run_many
+from benchmarks.repeats import every_run
 
 RUNS = int(os.environ.get("RUNS", 2000))
 
@@ -62,18 +62,11 @@ def _seeds(name: str, runs: int) -> list[list[int]]:
     return [[zlib.crc32(name.encode()), run] for run in range(runs)]
 
 
-def _all(function: object, first: object, name: str, runs: int) -> np.ndarray:
-    done = run_many(function, [(first, seed) for seed in _seeds(name, runs)], name, 2)
-    if failed := [each for each in done if isinstance(each, Failure)]:
-        raise RuntimeError(f"{len(failed)} runs failed: {failed[0].message}")
-    return np.array(done)
-
-
 def coverage(names: list[str]) -> None:
     print("| Scenario | Covered | By the difference in means | RMSE against it | Against Lin's |")
     print("|---|--:|--:|--:|--:|")
     for name in names:
-        errors = _all(_run, name, name, RUNS) - SCENARIOS[name].truths()[:, None]
+        errors = every_run(_run, name, _seeds(name, RUNS)) - SCENARIOS[name].truths()[:, None]
         estimate, lower, upper, plain, lin, plain_lower, plain_upper = errors.T
         ours, *theirs = (np.sqrt(np.mean(each**2)) for each in (estimate, plain, lin))
         by_plain = (
@@ -120,7 +113,7 @@ def power() -> None:
         asked = {"lift": lift, "allocation": [1 - treated, treated], "solve": "size", "seed": 1}
         plan = tp.power(pilot, outcome="y0", **options, **asked).iloc[0]
         rows = int(plan["rows"])
-        delivered = _all(_decisive, (name, rows), name, RUNS).mean()
+        delivered = every_run(_decisive, (name, rows), _seeds(name, RUNS)).mean()
         print(
             f"| {name} | {lift:.0%} | {rows:,} | {plan['power']:.1%} | {delivered:.1%} |",
             flush=True,

@@ -1,14 +1,14 @@
 """Simulated experiments, and real outcomes with arms by coin flip. Each knows its true effect."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+
+from benchmarks.repeats import real_table
 
 SHAPES = ("lognormal", "wider under treatment", "gamma", "price points", "small buyers join")
 _MANY = 4_000_000
@@ -179,7 +179,7 @@ def small_segments(rng: np.random.Generator, rows: int, lift: float = 0.2) -> pd
 
 @cache
 def _real(name: str) -> pd.DataFrame:
-    table = pd.read_csv(Path(os.environ["TWOPART_SHARED"]) / "data" / f"{name}.csv")
+    table = real_table(name)
     if name == "hillstrom":
         return table.rename(columns={"spend": "y0"}).drop(columns="segment")
     years = table.pivot(index="zper", columns="year", values="meddol")[[1, 2]].dropna()

@@ -1,20 +1,22 @@
-"""Default intervals beside sandwich ones: `python -m benchmarks.sandwich [real] [true] [groups]`.
+"""Default intervals beside sandwich ones: `python -m benchmarks.sandwich [real] [true] …`.
 
 `real` resamples surveys, and needs TWOPART_SHARED. `true` shows what widening costs on data from
 the model itself, and `groups` what it gives with group effects and a wrong body.
+`cost` is its time.
 """
 
 import os
 import sys
-from functools import cache
-from pathlib import Path
+from functools import partial
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 import twopart as tp
-from twopart.checking.jobs import Failure, run_many
+from benchmarks.repeats import every_run, real_table
+from benchmarks.workloads import regression
 
 RUNS = int(os.environ.get("RUNS", 500))
 # Name: the outcome, a number, a flag, other columns, the unit that is resampled, and how many.
@@ -36,13 +38,14 @@ def _newton(x: np.ndarray, y: np.ndarray, gate: bool) -> tuple[np.ndarray, np.nd
     """Coefficients, and each row's influence on them."""
     slopes = np.zeros(x.shape[1])
     slopes[0] = 0 if gate else np.log(y.mean())
-    for _ in range(40):
+    for _ in range(25):
         mean = expit(x @ slopes) if gate else np.exp(x @ slopes)
         scores, curvature = (
             (y - mean, mean * (1 - mean)) if gate else (y / mean - 1, np.ones(len(y)))
         )
         influence = (x * scores[:, None]) @ np.linalg.inv((x.T * curvature) @ x)
-        slopes += np.clip(influence.sum(axis=0), -0.5, 0.5)
+        step = influence.sum(axis=0)
+        slopes += step / max(np.abs(x @ step).max(), 1)
     return slopes, influence
 
 
@@ -79,9 +82,8 @@ def likelihood_fit(data: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarra
     return rows.mean(axis=0), np.sqrt((totals**2).sum().to_numpy())
 
 
-@cache
 def _survey(name: str) -> pd.DataFrame:
-    return pd.read_csv(Path(os.environ["TWOPART_SHARED"]) / "data" / f"{name.split(',')[0]}.csv")
+    return real_table(name.split(",")[0])
 
 
 def _ends(fit: tp.Fit, number: str, flag: str) -> np.ndarray:
@@ -113,13 +115,6 @@ def _resampled(name: str, seed: int) -> np.ndarray:
     return np.array([_ends(fit, number, flag), sandwich, _ends(fit.unwidened(), number, flag)])
 
 
-def _all(function: object, name: str, runs: int) -> np.ndarray:
-    done = run_many(function, [(name, seed) for seed in range(runs)], name, 2)
-    if failed := [each for each in done if isinstance(each, Failure)]:
-        raise RuntimeError(f"{len(failed)} runs failed: {failed[0].message}")
-    return np.array(done)
-
-
 def _covered(ends: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return ((ends[..., 0] <= truth) & (truth <= ends[..., 1])).mean(axis=0)
 
@@ -128,7 +123,9 @@ def real() -> None:
     print("| Data | Intervals | Mean | Slope | Flag's effect | Coefficients |")
     print("|---|---|--:|--:|--:|--:|")
     for name in SURVEYS:
-        shares = _covered(_all(_resampled, name, RUNS), likelihood_fit(_survey(name), name)[0])
+        shares = _covered(
+            every_run(_resampled, name, list(range(RUNS))), likelihood_fit(_survey(name), name)[0]
+        )
         for kind, own in zip(("default", "sandwich", "robust=False"), shares, strict=True):
             cells = [
                 *(f"{each:.1%}" for each in own[:3]),
@@ -176,7 +173,7 @@ def _growth(name: str, seed: int) -> float:
 def true() -> None:
     print("| Data from the model | Intervals grow by | Fits that are widened |\n|---|--:|--:|")
     for name in TRUE_MODELS:
-        growth = _all(_growth, name, RUNS // 5)
+        growth = every_run(_growth, name, list(range(RUNS // 5)))
         print(f"| {name} | {growth.mean():.1%} | {np.mean(growth > 1e-3):.0%} |", flush=True)
 
 
@@ -198,14 +195,42 @@ def _grouped(name: str, seed: int) -> np.ndarray:
 def groups() -> None:
     print("| Groups | Default | robust=False |\n|---|--:|--:|")
     for name in ("10 groups", "100 groups", "100 groups with slopes"):
-        shares = _covered(_all(_grouped, name, RUNS // 2), np.array([0.3, 0.0]))
+        shares = _covered(every_run(_grouped, name, list(range(RUNS // 2))), np.array([0.3, 0.0]))
         print(
             f"| {name} | {' | '.join(', '.join(f'{v:.1%}' for v in own) for own in shares)} |",
             flush=True,
         )
 
 
+def cost() -> None:
+    """The least of several runs, with the adjustment and without."""
+    meps, randhie, claims = map(real_table, ("meps", "randhie", "car_claims"))
+    spending, rated = (
+        "exp_tot ~ age + female",
+        "claimcst0 ~ veh_value + C(veh_age) + area + C(agecat)",
+    )
+    jobs = {
+        "MEPS, two columns": (tp.Model(spending), meps),
+        "MEPS, five columns": (tp.Model(f"{spending} + lninc + anylim + ins_unins"), meps),
+        "MEPS, weights and households": (
+            tp.Model(f"{spending} + lninc", survey_weights="wtdper", cluster="duid"),
+            meps,
+        ),
+        "RAND, by person": (tp.Model("meddol ~ logc + xage + female", cluster="zper"), randhie),
+        "RAND, group effects": (tp.Model("meddol ~ logc + xage + (1 | zper)"), randhie[:4000]),
+        "Car claims, exposure": (tp.Model(rated, exposure="exposure"), claims),
+    }
+    for rows in (3000, 100_000):
+        problem = regression("hurdle_gamma", rows)
+        jobs[f"{rows:,} simulated rows × 10"] = problem.model(), problem.frame
+    print("| Fit | robust=False | Added |\n|---|--:|--:|")
+    for name, (model, data) in jobs.items():
+        fits = [partial(model.fit, data, seed=1, robust=each) for each in (False, "auto")]
+        own, wide = np.min([[timeit(fit, number=1) for fit in fits] for _ in range(9)], axis=0)
+        print(f"| {name} | {own:.3f} s | {wide / own - 1:.0%} |", flush=True)
+
+
 if __name__ == "__main__":
-    for study in (real, true, groups):
+    for study in (real, true, groups, cost):
         if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
             study()

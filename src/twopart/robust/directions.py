@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-_FALSE_ALARMS = 0.05  # for each part of a true model
+_FALSE_ALARMS = 0.15  # at most, for each part of a true model. One costs a few percent of width
 _KURTOSIS = 10  # about the most that a true model gives a unit's influence
 _MONTE_CARLO = 4  # over the effective draws: the variance that those add to a ratio
 

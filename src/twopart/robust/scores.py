@@ -1,7 +1,7 @@
 """The derivative of each row's log likelihood by the coefficients that reach it."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,11 @@ _DRAWS = 16  # that a row's derivative is averaged over, where there are latent 
 _NARROW = 8  # a category with no more columns is faster as dense ones
 
 
+def _is_dense(block: Block) -> bool:
+    narrow = len(block.columns.names) <= _NARROW and not block.random
+    return narrow or isinstance(block.columns, Dense)
+
+
 class Scores:
     """With latent effects, all is found twice, from the first half of the draws and the second.
 
@@ -29,8 +34,22 @@ class Scores:
     def __init__(self, fit: FitData) -> None:
         self._fit, self.layout, size = fit, fit.layout, fit.sample.size
         predictor = Predictor(fit.family, fit.sample, fit.layout, "typical", fit.seed)
-        self.blocks = [block for own in fit.layout.predictors.values() for block in own]
-        self.coefficients = {block: predictor.coefficients(block) for block in self.blocks}
+        self.blocks: dict[str, list[Block]] = {}  # by part. The first holds all its dense columns
+        self.coefficients: dict[Block, np.ndarray] = {}
+        for part, blocks in fit.layout.predictors.items():
+            dense = list(filter(_is_dense, blocks))
+            columns = np.concatenate(
+                [np.empty((0, fit.n_rows)), *(b.columns.dense().T for b in dense)]
+            )
+            joined, others = (
+                Block(part, Dense((), columns.T), part),
+                [b for b in blocks if b not in dense],
+            )
+            self.blocks[part] = [joined, *others]
+            self.coefficients[joined] = np.concatenate(
+                [np.empty((0, size)), *map(predictor.coefficients, dense)]
+            )
+            self.coefficients |= {block: predictor.coefficients(block) for block in others}
         self.halves = (
             [slice(size // 2), slice(size // 2, size)] if fit.sample.effects else [slice(size)]
         )
@@ -45,33 +64,11 @@ class Scores:
         few = draws[:, :: max(draws.shape[1] // _DRAWS, 1)][:, :_DRAWS]
         return few - few.mean(axis=1, keepdims=True, dtype=float) + mean
 
-    @cached_property
-    def _dense(self) -> dict[str, tuple[list[Block], np.ndarray]]:
-        """For each part, the blocks that are held in full, and their columns as (column, row)."""
-        found = {}
-        for part, blocks in self.layout.predictors.items():
-            own = [
-                b
-                for b in blocks
-                if isinstance(b.columns, Dense)
-                or (len(b.columns.names) <= _NARROW and not b.random)
-            ]
-            found[part] = (
-                own,
-                np.concatenate(
-                    [np.empty((0, self.layout.n_rows)), *(b.columns.dense().T for b in own)]
-                ),
-            )
-        return found
-
     def predictor(
         self, part: str, rows: slice, values: Callable[[Block], np.ndarray]
     ) -> np.ndarray:
         """(row, column of the values)"""
-        dense, columns = self._dense[part]
-        total: Any = columns[:, rows].T @ np.concatenate(list(map(values, dense))) if dense else 0.0
-        others = (block for block in self.layout.predictors[part] if block not in dense)
-        return sum((block.columns.take(rows).times(values(block)) for block in others), total)
+        return reduce(np.add, (b.columns.take(rows).times(values(b)) for b in self.blocks[part]))
 
     @cached_property
     def _sds(self) -> dict[str, float]:
@@ -86,8 +83,11 @@ class Scores:
     def _slopes(self, half: slice, nudged: str | None = None) -> np.ndarray:
         """(part, row): the derivative by each predictor, after one has perhaps been nudged."""
         fit, parts = self._fit, list(self.layout.predictors)
-        points = {block: self._points(block, half) for block in self.blocks}
-        count, steps = points[self.blocks[0]].shape[1], _STEP * np.array(list(self._sds.values()))
+        points = {block: self._points(block, half) for block in self.coefficients}
+        count, steps = (
+            next(iter(points.values())).shape[1],
+            _STEP * np.array(list(self._sds.values())),
+        )
 
         def of_block(rows: slice) -> np.ndarray:
             # Rows lie along the last axis, where kernels are quickest. The first copy of the
@@ -136,19 +136,22 @@ class Scores:
         """
         fit, by_design = self._fit, units is not None or bool(self._fit.model.survey.weights)
         weights = fit.weights if by_design else np.sqrt(fit.weights)
-        scaled, moved, gathered, draws = [], [], [], self.halves[half]
-        for (part, (dense, columns)), slopes in zip(
-            self._dense.items(), self.slopes[half], strict=True
-        ):
-            pulls = slopes * weights
-            scaled.append(columns * pulls)
-            moved += [covariance(block, draws) for block in dense]
-            for block in self.layout.predictors[part]:
-                if block not in dense and block.owner not in left_out:
-                    assert isinstance(block.columns, Indexed)
-                    own = block.columns
-                    x = summing(np.maximum(own.index, 0), own.entries * pulls, len(own.names)).T
-                    gathered.append((x, covariance(block, draws)))
-        terms = [(np.concatenate(scaled).T, np.concatenate(moved)), *gathered]
-        totals = sum((x if units is None else units.summing @ x) @ own for x, own in terms)
-        return np.asarray(totals) if units is None else units.about_strata(np.asarray(totals))
+
+        def by_unit(scores: Any) -> Any:
+            return scores if units is None else units.summing @ scores
+
+        pulls, draws = self.slopes[half] * weights, self.halves[half]
+        dense = [blocks[0] for blocks in self.blocks.values()]
+        scores = np.concatenate(
+            [b.columns.dense().T * own for b, own in zip(dense, pulls, strict=True)]
+        )
+        totals = by_unit(scores.T) @ np.concatenate([covariance(block, draws) for block in dense])
+        for blocks, own in zip(self.blocks.values(), pulls, strict=True):
+            for block in (block for block in blocks[1:] if block.owner not in left_out):
+                columns = block.columns
+                assert isinstance(columns, Indexed)
+                scaled = summing(
+                    np.maximum(columns.index, 0), columns.entries * own, len(columns.names)
+                )
+                totals += by_unit(scaled.T) @ covariance(block, draws)
+        return totals if units is None else units.about_strata(totals)

@@ -97,8 +97,8 @@ class Widener:
 
     @cached_property
     def latent_blocks(self) -> dict[str, Block]:
-        own = self.fit.sample.effects
-        return {b.owner: b for b in self.scores.blocks if b.owner in own and not b.path}
+        blocks = (block for own in self.fit.layout.predictors.values() for block in own)
+        return {b.owner: b for b in blocks if b.owner in self.fit.sample.effects and not b.path}
 
     @cached_property
     def integrated(self) -> set[str]:
@@ -117,7 +117,7 @@ class Widener:
         factor = np.sqrt(rows / max(rows - unknowns, rows / 2))
         if units and self.stated and units.freedom < _ENOUGH_FREEDOM:
             factor *= np.divide(*special.stdtrit([units.freedom, _ENOUGH_FREEDOM], 0.975))
-        for each in influences:
+        for each in influences if factor > 1.001 else ():
             each *= factor
         return Sandwich(influences[0], influences[-1], self.effective_draws)
 
