@@ -106,23 +106,29 @@ class Averager:
         )
 
     def sums(
-        self, frame: pd.DataFrame, codes: np.ndarray, shares: np.ndarray, members: Any = None
+        self,
+        frame: pd.DataFrame,
+        codes: np.ndarray,
+        shares: np.ndarray,
+        members: Any = None,
+        quantity: Quantity | None = None,
     ) -> GroupSums:
         predictor = self.fit.predictor(frame, self.groups, members or self._members(frame, []))
         self._unknown |= predictor.has_unknown(self.quantity.inputs)
-        return GroupSums(predictor, self.quantity, codes, shares)
+        return GroupSums(predictor, quantity or self.quantity, codes, shares)
 
-    def _by_row(self, frame: pd.DataFrame, members: Any) -> np.ndarray:
+    def _by_row(self, quantity: Quantity, frame: pd.DataFrame, members: Any) -> np.ndarray:
         """Each row's quantity, roughly: its median over a few draws."""
         predictor = self.fit.thinned(_FEW_DRAWS).predictor(frame, self.groups, members)
-        blocks = map_blocks(partial(predictor.values, self.quantity), len(frame), predictor.draws)
+        blocks = map_blocks(partial(predictor.values, quantity), len(frame), predictor.draws)
         return np.concatenate([np.median(each, axis=1) for each in blocks])
 
     def _sampling_factors(self, changes: Mapping[str, Any], held: list[frozenset[str]]) -> Any:
         """(group, draw): how much the averages could differ with other rows."""
         if self._sampling is None:
             return 1.0
-        values = self._by_row(self.frame.assign(**changes), self._members(self.frame, held))
+        members = self._members(self.frame, held)
+        values = self._by_row(self.quantity, self.frame.assign(**changes), members)
         noise = self._sampling.noise(values, self._rows, self.codes, self.shares)
         means = np.bincount(self.codes, self.shares * values)[:, None]
         return np.exp(np.divide(noise, means, out=np.zeros_like(noise), where=means > 0))
@@ -291,16 +297,16 @@ class Averager:
             self._members(frame, self._held([variable])),
             frame.assign(**{variable: x + steps}),
         )
-        asked, per_step = self.quantity, 1 / steps
+        quantity, per_step = self.quantity, 1 / steps
         if scale == "elasticity":
-            self.quantity, per_step = asked.logged(), x / steps
-        here = self.sums(frame, self.codes, self.shares * per_step, members)()
-        slopes = self.sums(moved, self.codes, self.shares * per_step, members)()
+            quantity, per_step = quantity.logged(), x / steps
+        here = self.sums(frame, self.codes, self.shares * per_step, members, quantity)()
+        slopes = self.sums(moved, self.codes, self.shares * per_step, members, quantity)()
         slopes -= here
         if self._sampling:
-            by_row = (self._by_row(moved, members) - self._by_row(frame, members)) * per_step
+            after, before = (self._by_row(quantity, rows, members) for rows in (moved, frame))
+            by_row = (after - before) * per_step
             slopes += self._sampling.noise(by_row, self._rows, self.codes, self.shares)
-        self.quantity = asked
         if fit.design.state.aliases:
             # So small a step is lost in the tolerance of what can be estimated.
             further = fit.design.layout(frame.assign(**{variable: x + 1e4 * steps}))
