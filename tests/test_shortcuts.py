@@ -170,7 +170,12 @@ def test_the_independence_sampler(name):
 def test_a_wide_category_sampled_level_by_level(name, monkeypatch):
     model, data = model_of("y ~ 0 + C(f)", name), simulated(name, 1500, levels=6)
     wide, joint = both_ways(
-        monkeypatch, fixed, "WIDE_TERM", 2, 100, lambda: model.fit(data, seed=1, draws=2000)
+        monkeypatch,
+        fixed,
+        "WIDE_TERM",
+        2,
+        100,
+        lambda: model.fit(data, seed=1, draws=2000, robust=False),
     )
     assert_one_posterior(wide, joint, name)
 
