@@ -11,6 +11,8 @@ COLUMNS_PER_PART = 2_000
 FACTOR_LEVELS = 2_000
 LETTER_ROWS = 300  # that are compared with each other for letter groups
 BASIS_COLUMNS = 200  # of a spline or a polynomial
+FIELD_VALUES = 100_000  # nodes × times of one field
+FIELD_TIMES = 250
 GROUP_LEVELS = 200_000
 CORRELATED_EFFECTS = 12
 COUNT = 2**53  # beyond it, not every whole number can be held
@@ -31,4 +33,13 @@ def refuse_matrix(name: str, rows: int, columns: float) -> None:
             f"With {name}, {rows:,} rows of {columns:,.0f} columns would be held in full, and the "
             f"limit is {MATRIX_VALUES:,} cells. A plain category or a group term, (1 | g), "
             "needs only one column."
+        )
+
+
+def refuse_new_values(name: str, count: int) -> None:
+    """Before a term's effects are drawn for times, places or groups that were not fitted."""
+    if count > ESTIMATE_VALUES:
+        raise LimitError(
+            f"These rows need {count:,} draws of new effects of {name}, and the limit is "
+            f"{ESTIMATE_VALUES:,}. Ask for fewer new times or places, or use fit.thinned(200)."
         )

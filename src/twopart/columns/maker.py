@@ -1,6 +1,7 @@
 """Turning terms into columns, with formulaic's coding and names."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import combinations, product
 from typing import Any
@@ -85,8 +86,15 @@ class ColumnMaker:
         self.series = dict(frame.items())
         self._made: dict[tuple[Product, ...], list[Columns]] = {}
         self._factors: dict[str, Dense | _Categories] = {}
+        self._others: dict[str, np.ndarray] = {}
         self._plain: set[str] = {INTERCEPT}  # the names of columns that are one number alone
         self._expanded = 0  # columns so far that are held in full, and are not plain
+
+    def once(self, key: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+        """Columns of a term's own making, which several parts may share."""
+        if key not in self._others:
+            self._others[key] = make()
+        return self._others[key]
 
     def is_number(self, factor: Expression) -> bool:
         return isinstance(self._factor(factor), Dense)

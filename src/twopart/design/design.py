@@ -13,6 +13,7 @@ from twopart.design.specification import Specification
 from twopart.design.state import DesignState
 from twopart.errors import DataError, FormulaError, listed
 from twopart.families import Observations
+from twopart.formulas.expressions import Expression
 from twopart.formulas.formulas import Formulas, PartFormula
 from twopart.tables import Source, refuse_gaps, row_label
 from twopart.terms import Layout, NamedTerm, Term
@@ -58,7 +59,7 @@ class Design:
         in for a category's main effect holds the effect itself, and follows the category.
         """
         alone, parts = frozenset([variable]), self.formulas.parts.values()
-        by_part = [(part, [frozenset(group.by) for group in part.groups]) for part in parts]
+        by_part = [(part, list(map(frozenset, part.groupings()))) for part in parts]
         made_with = list(dict.fromkeys(by for _, own in by_part for by in own if variable in by))
         if variable not in self.formulas.predictors and alone not in made_with:
             # Of site:block and site:block:plot, it is the coarser that tells blocks apart.
@@ -135,9 +136,14 @@ class Design:
         terms += group_terms(self.formulas, maker, self.state.groups, members or {})
         for part in self.formulas.texts:
             for call in self.formulas.parts[part].calls:
-                state = self.state.named_terms.setdefault(f"{part}: {call.text}", {})
-                terms.append(NamedTerm.KINDS[str(call.function)].build(part, call, maker, state))
+                held = (members or {}).get(frozenset(call.grouping))
+                own = maker if held is None else ColumnMaker(held, self.state.columns)
+                terms.append(self._named_term(part, call.expression, own))
         return Layout(len(frame), parts, tuple(terms), self.model.outcome.totals(frame))
+
+    def _named_term(self, part: str, call: Expression, maker: ColumnMaker) -> Term:
+        state = self.state.named_terms.setdefault(f"{part}: {call.text}", {})
+        return NamedTerm.KINDS[str(call.function)].build(part, call, maker, state)
 
     def _own_term(self, name: str, parts: dict[str, PartMatrix], rows: int) -> Term:
         """A part that is just one number is a constant, if the family has a name for that."""

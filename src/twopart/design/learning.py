@@ -69,8 +69,11 @@ def learn_design(model: Specification, data: Any, observed: bool = True) -> Lear
     if observed and model.weights and source.margins:  # rows that were read before have passed
         refuse_fractions(frame, model.weights, _OTHER_WEIGHTS)
     roles = {
-        name: role or ("number" if frame[name].dtype.kind in "biuf" else "label")
-        for name, role in model.formulas.roles.items()
+        name: "number" if frame[name].dtype.kind in "biuf" else "label"
+        for name in model.formulas.roles
+    }
+    roles |= {
+        name: role for name, role in model.formulas.roles.items() if role in ("number", "label")
     }
     design = Design(model, DesignState(roles))
     layout = design.layout(frame, learning=True)
@@ -87,7 +90,7 @@ def learn_design(model: Specification, data: Any, observed: bool = True) -> Lear
             if model.family_was_given
             else family_notes(name, observations, bool(model.log_exposure))
         )
-    if observed and model.survey.weights and layout.latents:
+    if observed and model.survey.weights and model.formulas.grouping_columns:
         notes.append(
             "Survey weights do not reach the law of the group effects. Averages over the rows are "
             "for the population; that law, and coefficients between groups, are for the sample."

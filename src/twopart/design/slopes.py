@@ -55,6 +55,9 @@ def slope_steps(design: Design, frame: pd.DataFrame, variable: str, spread: floa
     largest = float(frame[variable].abs().max())
     step = max((largest + _FIRST_STEP * spread) - largest, 16 * np.spacing(largest))
     steps, parts = np.full(len(frame), step), design.formulas.parts.values()
+    for call in (call for part in parts for call in part.calls if not call.has_slopes):
+        if any(variable in each.roles() for each in call.variables):
+            raise _no_slope(call.expression, "is rough", variable)
     factors = (factor for part in parts for factor in (*part.expressions(), *part.offsets))
     for factor in dict.fromkeys(factors):
         if variable in factor.roles() and factor.text != variable:

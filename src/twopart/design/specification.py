@@ -58,7 +58,7 @@ class Specification:
             formula,
             {part: given[part] for part in parts if part != "level"},
             gates=self.family.named("gate"),
-            named_terms=frozenset(NamedTerm.KINDS),
+            named_terms=frozenset(NamedTerm.KINDS.values()),
         )
         self.family, self.log_exposure = with_exposure(
             self.family, self.formulas, exposure, given, links or {}

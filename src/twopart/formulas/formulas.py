@@ -1,5 +1,6 @@
 """Reading formulas: each part's fixed terms, offsets, couplings and group terms."""
 
+import ast
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -7,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from twopart import limits
 from twopart.errors import FormulaError, LimitError, choices
+from twopart.formulas.calls import Call, CallReader
 from twopart.formulas.expressions import Expression, quote
 from twopart.formulas.products import Product, Slip, closing, expand, pieces_of, split
 from twopart.tables.labels import column_key
@@ -29,7 +31,8 @@ class PartFormula:
     # The part referred to, the coefficient's name (none in an offset), and what multiplies it.
     couplings: tuple[tuple[str, str | None, Product], ...] = ()
     groups: tuple[GroupTerm, ...] = ()
-    calls: tuple[Expression, ...] = ()  # the terms that are written like functions
+    calls: tuple[Call, ...] = ()  # the terms that are written like functions
+    implied: tuple[Product, ...] = ()  # those of `terms` that only a call brought in
     slips: tuple[Slip, ...] = ()
 
     @property
@@ -46,7 +49,12 @@ class PartFormula:
         for term in (*self.terms, *varying, *(rest for *_, rest in self.couplings)):
             yield from term
         for call in self.calls:
-            yield from call.arguments()
+            yield from call.variables
+
+    def groupings(self) -> list[tuple[str, ...]]:
+        """The columns behind each term of noise among groups."""
+        of_calls = [call.grouping for call in self.calls if call.grouping]
+        return [*(group.by for group in self.groups), *of_calls]
 
 
 def _group_terms(text: str) -> tuple[list[GroupTerm], tuple[Slip, ...]]:
@@ -89,8 +97,27 @@ def _source(factor: Expression) -> str | None:
     return inside.text.strip("'\" ") if inside else None
 
 
+def _implied(calls: list[Call], terms: list[Product]) -> list[Product]:
+    """The fixed terms that calls bring along, unless they are there already."""
+
+    def key(term: Product) -> frozenset[str]:
+        return frozenset(ast.dump(factor.tree) for factor in term)
+
+    brought = {key(term): term for call in calls for term in call.implied}
+    return [term for own, term in brought.items() if own not in map(key, terms)]
+
+
+def _refuse_in_product(term: Product, readers: Collection[str]) -> None:
+    for factor in (factor for factor in term if factor.function in readers):
+        raise FormulaError(
+            f"{factor.text} must stand alone, and not in an interaction. For a curve in each level "
+            "of a category, write s(x, by=g)."
+        )
+
+
 @lru_cache(maxsize=256)
-def _parse(text: str, named_terms: frozenset[str]) -> PartFormula:
+def _parse(text: str, named_terms: frozenset[CallReader]) -> PartFormula:
+    readers = {each.function: each for each in named_terms}
     pieces, fixed = ["+", *split(text, "+-")], ""
     groups: list[GroupTerm] = []
     slips: tuple[Slip, ...] = ()
@@ -108,9 +135,11 @@ def _parse(text: str, named_terms: frozenset[str]) -> PartFormula:
     expanded, found = expand(fixed.removeprefix(" + ") or "1")
     for term in expanded:
         sources = [source for factor in term if (source := _source(factor))]
-        if len(term) == 1 and term[0].function in named_terms:
-            calls.append(term[0])
-        elif len(term) == 1 and (inside := term[0].argument_of("offset")):
+        if len(term) == 1 and term[0].function in readers:
+            calls.append(readers[str(term[0].function)].read(term[0]))
+            continue
+        _refuse_in_product(term, readers)
+        if len(term) == 1 and (inside := term[0].argument_of("offset")):
             if source := _source(inside):
                 couplings.append((source, None, ()))
             else:
@@ -120,12 +149,14 @@ def _parse(text: str, named_terms: frozenset[str]) -> PartFormula:
             couplings.append((sources[0], name, tuple(f for f in term if not _source(f))))
         else:
             terms.append(term)
+    implied = _implied(calls, terms)
     return PartFormula(
-        tuple(terms),
+        tuple(sorted(terms + implied, key=len) if implied else terms),
         tuple(offsets),
         tuple(couplings),
         tuple(groups),
         tuple(calls),
+        tuple(implied),
         slips=slips + found,
     )
 
@@ -140,7 +171,9 @@ def _describe(part: PartFormula) -> str:
         named = [":".join(factor.written for factor in term) for term in terms if term]
         return named or ["1"] if () in terms else ["0", *named]
 
-    pieces = listed(part.terms) + [call.text for call in part.calls]
+    pieces = listed(tuple(term for term in part.terms if term not in part.implied))
+    pieces = pieces[bool(part.calls) and pieces == ["1"] :]
+    pieces += [call.expression.text for call in part.calls]
     for group in part.groups:
         bar = f"| {group.tie} |" if group.tie else "|" if group.correlated else "||"
         varying = ["1", *listed(group.terms)] if len(group.terms) > 1 else listed(group.terms)
@@ -179,7 +212,7 @@ class Formulas:
         others: Mapping[str, str | None],
         *,
         gates: Collection[str] = (),
-        named_terms: frozenset[str] = frozenset(),
+        named_terms: frozenset[CallReader] = frozenset(),
     ) -> None:
         for each in (formula, *(text for text in others.values() if text is not None)):
             if not isinstance(each, str):
@@ -203,7 +236,7 @@ class Formulas:
             self.texts[name], parts[name] = given[-1], _parse(given[-1], named_terms)
         self.parts = {name: parts[name] for name in _in_order(parts)}
         self.grouping_columns = list(
-            dict.fromkeys(name for p in parts.values() for group in p.groups for name in group.by)
+            dict.fromkeys(name for part in parts.values() for by in part.groupings() for name in by)
         )
         self.roles = self._roles(parts)
         self.outcome_columns = list(self.outcome.roles())
@@ -240,6 +273,8 @@ class Formulas:
             for offset in part.offsets:
                 roles |= {name: role or "number" for name, role in offset.roles().items()}
         self.predictors = list(roles)
+        for name, role in (pair for p in parts.values() for c in p.calls for pair in c.roles):
+            roles[name] = roles.get(name) or role
         return roles | {name: roles.get(name, "label") for name in self.grouping_columns}
 
 

@@ -33,7 +33,7 @@ _SMALL_MATRIX = 512  # cells; such a table of two blocks' levels is always held 
 _SPARSE_COST = 6  # of an entry of a sparse matrix, against one of a dense matrix
 
 
-class _Slot(NamedTuple):
+class Slot(NamedTuple):
     """One predictor of one piece of the likelihood."""
 
     piece: int
@@ -62,8 +62,8 @@ class _Intake:
 class Approximations:
     def __init__(self, tape: Tape, values: BlockValues, likelihood: list[PieceRows]) -> None:
         self._tape, self._values, self._likelihood = tape, values, likelihood
-        self._intakes: dict[_Slot, list[_Intake]] = {}
-        self._scales: dict[_Slot, Node] = {}
+        self._intakes: dict[Slot, list[_Intake]] = {}
+        self._scales: dict[Slot, Node] = {}
 
     @property
     def in_use(self) -> bool:
@@ -75,11 +75,11 @@ class Approximations:
         """I and r for these owners, from every predictor that one of them is in."""
         information: Matrix = [[0] * len(owners) for _ in owners]
         linear: list[Value] = [0] * len(owners)
-        for slot, blocks in self._slots():
+        for slot, blocks in self.slots():
             own = [block for block in blocks if block.owner in owners]
             for block in own:
                 e = owners.index(block.owner)
-                factor = self._tape.fma(self._scale(slot), self._values.multiplier(block), 0)
+                factor = self._tape.fma(self.scale(slot), self._values.multiplier(block), 0)
                 pull, intake = self._pull(block, blocks, owners, factor)
                 self._intakes.setdefault(slot, []).append(intake)
                 for other in own:
@@ -89,14 +89,14 @@ class Approximations:
                 linear[e] = pull + linear[e]
         return information, linear
 
-    def _slots(self) -> list[tuple[_Slot, list[Block]]]:
+    def slots(self) -> list[tuple[Slot, list[Block]]]:
         return [
-            (_Slot(piece, predictor), blocks)
+            (Slot(piece, predictor), blocks)
             for piece, rows in enumerate(self._likelihood)
             for predictor, blocks in enumerate(rows.slots)
         ]
 
-    def _scale(self, slot: _Slot) -> Value:
+    def scale(self, slot: Slot) -> Value:
         """A power of a constant dispersion, which all the weights are about proportional to."""
         rows = self._likelihood[slot.piece]
         power = rows.piece.information_power
@@ -156,7 +156,22 @@ class Approximations:
         intakes = [intake for own in self._intakes.values() for intake in own]
         stores = [intake.response for intake in intakes]
         stores += [each.store for intake in intakes for each in intake.sums]
-        return partial(_assign, [(store, store.copy()) for store in stores])
+        return restorer(stores)
+
+    def _scales_at(self, program: Program, slot: Slot, points: np.ndarray) -> np.ndarray:
+        if slot not in self._scales:
+            return np.ones(len(points))
+        return program.read(points, self._scales[slot].places)[:, 0]
+
+    def linearised(
+        self, program: Program, slot: Slot, points: np.ndarray, caution: float
+    ) -> np.ndarray:
+        """Each row's weight and response. The tape multiplies by the scale, so these are over it."""
+        shares = 1 / self._scales_at(program, slot, points) / len(points)
+        exact = self._likelihood[slot.piece].gaussian and slot.predictor == 0
+        rows = program.linearise(points, *slot, shares, 0 if exact else caution)
+        rows[:, ~np.isfinite(rows).all(axis=0)] = 0.0
+        return rows
 
     def retune(
         self, program: Program, spreads: dict[str, Node], points: np.ndarray, caution: float
@@ -172,19 +187,8 @@ class Approximations:
 
         updates: list[tuple[np.ndarray, np.ndarray]] = []
         for slot, intakes in self._intakes.items():
-            # The tape multiplies by the scale, so each point's weights are divided by its own.
-            scales = (
-                read(self._scales[slot])[:, 0] if slot in self._scales else np.ones(len(points))
-            )
-            exact = self._likelihood[slot.piece].gaussian and slot.predictor == 0
-            rows = program.linearise(
-                points,
-                slot.piece,
-                slot.predictor,
-                1 / scales / len(points),
-                0 if exact else caution,
-            )
-            rows[:, ~np.isfinite(rows).all(axis=0)] = 0.0
+            scales = self._scales_at(program, slot, points)
+            rows = self.linearised(program, slot, points, caution)
             for intake in intakes:
                 weights, response = rows
                 for block in intake.later:
@@ -250,6 +254,11 @@ def _left_by(nested: Block, weights: np.ndarray, variance: float) -> np.ndarray:
     assert isinstance(columns, Indexed)
     information = _sum_by(columns.index, len(columns.names), columns.entries, weights)
     return 1 / (1 + information * variance)[columns.index]
+
+
+def restorer(stores: list[np.ndarray]) -> Callable[[], None]:
+    """A function that puts back what they hold now."""
+    return partial(_assign, [(store, store.copy()) for store in stores])
 
 
 def _assign(updates: list[tuple[np.ndarray, np.ndarray]]) -> None:

@@ -18,7 +18,10 @@ from twopart.sampling.target import Target
 from twopart.tape.density import log_density
 from twopart.tape.tape import Tape
 from twopart.terms import Block, LevelSet, TermPrior
-from twopart.terms.recorder import Landmarks, ProbabilityPrior, Recorder
+from twopart.terms.recorder import Landmarks, ProbabilityPrior, Recorder, Whitening
+from twopart.terms.term import LEADING
+from twopart.posterior.bases import Bases
+from twopart.posterior.series import whiten_series
 
 _MOST_CORE = 256  # coordinates whose mode is sought, and whose correlations the sampler learns
 _MOST_DENSE = 128  # it learns those of whitened levels too, while all are within this number
@@ -32,7 +35,12 @@ class Posterior(Target):
         self._tape = tape = Tape()
         self._values = values = BlockValues(tape)
         self._approximations = Approximations(tape, values, likelihood or [])
-        whitening = partial(whiten, tape, values, self._approximations)
+        self._bases = Bases(tape, values, self._approximations)
+        whitening = Whitening(
+            levels=partial(whiten, tape, values, self._approximations),
+            series=partial(whiten_series, tape, values, self._approximations),
+            basis=self._bases.whiten,
+        )
         self._recorder = Recorder(tape, values.by_name, whitening, prior_only=likelihood is None)
         self._program = Program(tape)
 
@@ -57,6 +65,8 @@ class Posterior(Target):
             level_set.record()
             if self._tape.dimension <= _MOST_DENSE:
                 self.dense = self._tape.dimension
+            elif level_set.size == LEADING:
+                self.dense = min(self._tape.dimension, _MOST_CORE)
 
     def _record_likelihood(self, likelihood: list[PieceRows]) -> None:
         for rows in (*likelihood, *map(_as_rows, self._recorder.probability_priors)):
@@ -83,7 +93,8 @@ class Posterior(Target):
         self.dimension, self.stride = self._tape.dimension, program.stride
         self.seconds = program.seconds
         self.outputs = len(self.names), sum(self.effects.values())
-        self.adjustable = self._approximations.in_use
+        self.adjustable = self._approximations.in_use or self._bases.in_use
+        self.has_bases = self._bases.in_use
         self.scales = tuple(landmarks.scales)
         self.reversible = tuple(each for each in landmarks.couplings if each < self.core)
         self.mirror = _mirror(landmarks, self.stride)
@@ -94,9 +105,17 @@ class Posterior(Target):
         Points keep their coordinates, which then stand for somewhat different effects.
         """
         self._approximations.retune(self._program, self._recorder.spreads, points, caution)
+        if self._bases.in_use:
+            self._bases.retune(self, self._program, points, caution)
 
     def saved_tuning(self) -> Callable[[], None]:
-        return self._approximations.saved()
+        undoings = self._approximations.saved(), self._bases.saved()
+
+        def undo() -> None:
+            for each in undoings:
+                each()
+
+        return undo
 
     def report(self, points: np.ndarray) -> np.ndarray:
         return self._program.read(points, self._places)

@@ -21,8 +21,11 @@ def separate_posteriors(
     likelihood = _likelihood_rows(family, layout, priors, observed)
     by_likelihood = [{part for part in rows.piece.parts if part} for rows in likelihood]
     by_coupling = [{part, c.source} for part, own in layout.parts.items() for c in own.couplings]
-    by_latent_effects = [set(term.parts) for term in layout.terms if term.latents()]
-    ties = [*by_likelihood, *by_coupling, *by_latent_effects]
+    by_parameter: dict[str, set[str]] = {}  # fields may share a range
+    for term in (term for term in layout.terms if term.latents()):
+        for parameter in term.parameters():
+            by_parameter.setdefault(parameter.name, set()).update(term.parts)
+    ties = [*by_likelihood, *by_coupling, *by_parameter.values()]
     posteriors = [
         Posterior(
             [prior for prior in priors if prior.parts[0] in parts],

@@ -25,7 +25,7 @@ def _is_additive(formulas: Formulas, variable: str) -> bool:
         products = [term for term in part.terms if [set(f.roles()) for f in term] != [{variable}]]
         products += [part.offsets, *(by for *_, by in part.couplings)]
         products += [term for group in part.groups for term in group.terms]
-        products += [tuple(call.arguments()) for call in part.calls]
+        products += [call.variables for call in part.calls]
         uses = any(variable in factor.roles() for term in products for factor in term)
         if uses or any(by for *_, by in part.couplings):
             return False

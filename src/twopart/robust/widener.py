@@ -23,7 +23,7 @@ _DRAWS_PER_UNKNOWN = 10
 _MOST_DIRECTIONS = 200  # with more, a part's wide categories are widened by one factor
 _SKETCHED = 64  # draws that stand for a wide part's directions
 _ENOUGH_FREEDOM = 30
-_SPREADS = "sd", "cor"  # kinds of parameter that no row's likelihood has in it
+_SPREADS = "sd", "cor", "range", "ar"  # kinds of parameter that no row's likelihood has in it
 _WIDE = 50  # columns of one term
 
 

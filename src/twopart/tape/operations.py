@@ -20,8 +20,10 @@ from twopart.compiled.lanes import (
     total,
 )
 from twopart.compiled.linear import add_projection, clear, copy, multiply
+from twopart.tape.structured import lattice_backward, lattice_forward, scan_backward, scan_forward
 
-FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, EXP, LOG, RSQRT, SOFTPLUS = range(11)
+FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, SCAN, LATTICE = range(9)
+EXP, LOG, RSQRT, SOFTPLUS = range(9, 13)
 # An operation is: code, result, padded length, three operands, and a mask for each operand that
 # is all ones for a vector and 0 for a scalar. A matrix's address and size stand in for operands.
 # Last come the places of the derivatives of the result and of the three operands.
@@ -60,6 +62,11 @@ def forward(operations: Pointer, count: int, point: Pointer, values: Pointer) ->
             clear(out, length)
             for i in range(op[5]):
                 out[places[2 * i]] += entries[i] * a[places[2 * i + 1]]
+        elif code == SCAN:
+            clear(out, length)
+            scan_forward(out, a, advance(values, op[4]), advance(values, op[5]), op[6], op[7])
+        elif code == LATTICE:
+            lattice_forward(pointer_to(op[4], np.int64), a, advance(values, op[5]), out)
         else:
             for i in range(0, length, WIDTH):
                 x = load(a, i)
@@ -125,6 +132,11 @@ def backward(
             entries, places = pointer_to(op[4], np.float64), pointer_to(op[6], np.int32)
             for i in range(op[5]):
                 slopes[to + places[2 * i + 1]] += entries[i] * given[places[2 * i]]
+        elif code == SCAN:
+            scan_backward(values, slopes, advance(op, RESULT), op[6], op[7])
+        elif code == LATTICE:
+            table = pointer_to(op[4], np.int64)
+            lattice_backward(table, given, advance(values, op[5]), advance(slopes, to))
         else:
             for i in range(0, length, WIDTH):
                 slope = load(values, op[1] + i)

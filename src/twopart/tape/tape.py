@@ -9,6 +9,7 @@ import numpy as np
 from twopart.compiled.kernel import aligned_zeros
 from twopart.compiled.lanes import WIDTH, padded
 from twopart.tape import operations as op
+from twopart.tape import structured
 from twopart.tape.places import share_places
 
 Value: TypeAlias = Any  # a Node, a number or an array
@@ -42,6 +43,12 @@ class Node:
         return self.tape.fma(other, -1, self)
 
     __radd__, __rmul__ = __add__, __mul__
+
+    def __pow__(self, power: float) -> Value:
+        """For the few powers that let one formula serve both nodes and arrays."""
+        if power == 2:
+            return self * self
+        return {0.5: self.sqrt, -0.5: self.rsqrt}[power]()
 
     def exp(self) -> "Node":
         result = self.tape.apply(op.EXP, self)
@@ -188,3 +195,32 @@ class Tape:
         self.work += len(places)
         fields = x.at, self._address(entries), len(places), self._address(pairs)
         return self._whole(self._emit(op.SPARSE, rows, *fields)), entries
+
+    def scan(self, a: Value, b: Value, c: Value, step: int) -> Node:
+        """Each entry is c + a·y / (1 + b·y), where y is the one before, or after if `step` is −1."""
+        operands = [self.node(each) for each in (a, b, c)]
+        size = operands[0].size
+        result = self._emit(op.SCAN, size, *(each.at for each in operands), size, step)
+        self.addressed.append(np.array([each.at for each in (*operands, result)]))
+        self.work += 4 * size
+        return result
+
+    def lattices(self, down: np.ndarray, across: np.ndarray, slices: list[Node]) -> Node:
+        """down · C · across for each slice's coefficients C, one after another."""
+        table = np.zeros(8, dtype=np.int64)
+        table[[structured.ROWS_OUT, structured.ROWS_IN]] = down.shape
+        table[[structured.COLUMNS_IN, structured.COLUMNS_OUT]] = across.shape
+        matrices = {structured.DOWN: down, structured.DOWN_T: down.T}
+        matrices |= {structured.ACROSS: across, structured.ACROSS_T: across.T}
+        for field, matrix in matrices.items():
+            store = aligned_zeros(matrix.size)
+            store[:] = matrix.ravel()
+            table[field] = self._address(store)
+        spare, nodes = self.size, len(down) * across.shape[1]
+        self.size += down.shape[1] * across.shape[1]
+        address = self._address(table)
+        results = [self._emit(op.LATTICE, nodes, each.at, address, spare) for each in slices]
+        self.addressed.append(np.array([each.at for each in results]))
+        products = down.shape[1] * (across.size + nodes)
+        self.work += len(slices) * products // (8 * WIDTH)
+        return Node(self, results[0].at, nodes * len(slices))

@@ -1,6 +1,6 @@
 """Which prior each parameter gets: the one given for it, or a default scaled from the data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,6 +47,7 @@ class PriorBook:
         self._spellings = {squeezed(key): key for key in given}
         self._priors = {squeezed(key): prior for key, prior in given.items()}
         self.weights = weights
+        self._shared: dict[str, Choice] = {}
         self._asked: list[str] = []
         self._moments: dict[tuple[int, ...], ColumnMoments] = {}
         self._seen_moments: dict[tuple[int, ...], ColumnMoments] = {}
@@ -95,6 +96,12 @@ class PriorBook:
         self.given[name] = Choice(prior, True, start, scale, link, on_variance)
         self.bounds[name] = self.given[name].bounds
         return self.given[name]
+
+    def shared(self, name: str, choose: Callable[[], Choice]) -> Choice:
+        """For a parameter of several terms. The first to ask chooses."""
+        if name not in self._shared:
+            self._shared[name] = choose()
+        return self._shared[name]
 
     def refuse_unused(self) -> None:
         known = set(map(squeezed, self._asked))

@@ -151,7 +151,7 @@ class _Recording:
         rough = [each.prior.rough_normal or (0.0, _ROUGH_SD * each.scale) for each in choices]
         means, sds = np.array(rough).T
         mean = tape.fma(or_zero(means), 1, moved)
-        (standard,) = self.recorder.whiten([owner], len(choices), [[sds]], mean)
+        (standard,) = self.recorder.whiten.levels([owner], len(choices), [[sds]], mean)
         self._note_unbounded(list(range(first, tape.dimension)))
         if all(type(choice.prior) is Normal for choice in choices):
             tape.add(-0.5, standard, standard)

@@ -13,6 +13,7 @@ from twopart.terms.choices import Choice, PriorBook
 from twopart.terms.groupings import EffectSet
 from twopart.terms.recorder import Recorder
 from twopart.terms.term import SPREADS, LevelSet, TermPrior
+from twopart.terms.times import Process
 
 GROUP_SD = 2.0  # of the default prior on an sd, in the part's units
 _START_SD = 0.5
@@ -70,6 +71,14 @@ class CovariancePrior(TermPrior):
         for (i, j), name in self.own.cor_names.items():
             inverse_root = (sds[i] * sds[j]).rsqrt()
             recorder.places[name] = (tape.dot(root[i], root[j]) * inverse_root * inverse_root).at
+
+
+def choose_sd(book: PriorBook, name: str, part: str, process: Process, times: np.ndarray) -> Choice:
+    """For effects in time. A walk's is that of one step, so its default is less for many steps."""
+    unit, note = book.scales[part].unit, ""
+    if process.kind == "rw":
+        unit, note = unit / np.sqrt(1 + np.ptp(times) / 6), process.step_note
+    return book.choose([name, "sd"], HalfNormal(GROUP_SD * unit), _START_SD * unit, note=note)
 
 
 def _slope_centres(own: EffectSet, book: PriorBook) -> tuple[np.ndarray, list[float]]:

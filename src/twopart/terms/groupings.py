@@ -19,6 +19,7 @@ class Grouping:
     levels: tuple[str, ...]  # the fitted levels' labels
     # int32, each row's level. In new data, unseen levels are numbered on from len(levels).
     codes: np.ndarray
+    known: bool = True  # whether the rows have its columns
 
     @classmethod
     def of(
@@ -26,7 +27,8 @@ class Grouping:
     ) -> "Grouping":
         """`fitted` has each grouping's levels, and gains them the first time."""
         name = ":".join(by)
-        if any(column not in frame for column in by):  # predictions that need no known group
+        known = all(column in frame for column in by)
+        if not known:
             codes, present = np.zeros(len(frame), dtype=np.int64), [""]
         else:
             codes, found = combined_levels(frame, by)
@@ -41,7 +43,7 @@ class Grouping:
             places = match_labels(present, levels)
             places[places < 0] = len(levels) + np.arange((places < 0).sum())
             codes = places[codes]
-        return cls(name, tuple(levels), codes.astype(np.int32))
+        return cls(name, tuple(levels), codes.astype(np.int32), known)
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,9 @@ class GroupEffects(Term):
 
     def blocks(self) -> list[Block]:
         levels, codes = self.set.grouping.levels, self.set.grouping.codes
+        known = self.set.grouping.known
         return [
-            Block(effect.part, Indexed(levels, codes, effect.values), name, random=True)
+            Block(effect.part, Indexed(levels, codes, effect.values), name, True, known=known)
             for effect, name in zip(self.set.effects, self.set.names, strict=True)
         ]
 

@@ -19,7 +19,8 @@ class Layout:
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        return [parameter for term in self.terms for parameter in term.parameters()]
+        """One that terms share stands once."""
+        return list(dict.fromkeys(each for term in self.terms for each in term.parameters()))
 
     @cached_property
     def latents(self) -> list[Latent]:

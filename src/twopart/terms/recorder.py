@@ -31,6 +31,25 @@ class Whiten(Protocol):
         """Define the owners' values as mean + root·v, and return v. Its prior is left to add."""
 
 
+class Basis(NamedTuple):
+    """Coefficients in slices, such as a field's in each year: link × the slice before + sd × e."""
+
+    owner: str  # of the blocks that they end up in
+    coordinates: list[Node]
+    sds: list[Node]
+    links: list[Value]
+    # From the rows' weight in each of the owner's columns, to the information in a coefficient.
+    information: Callable[[np.ndarray], np.ndarray]
+
+
+class Whitening(NamedTuple):
+    """The changes of variable that the posterior offers for many coefficients at once."""
+
+    levels: Whiten
+    series: Callable[[str, Node, Node], None]  # an owner, its links and its sds
+    basis: Callable[[Basis], list[Node]]
+
+
 class ProbabilityPrior(NamedTuple):
     """p^(a − 1) (1 − p)^(b − 1) for each of an owner's values. It is worked out like data."""
 
@@ -53,7 +72,7 @@ class Recorder:
     """With `prior_only`, each coordinate is a parameter itself, and `samplers` can draw it."""
 
     def __init__(
-        self, tape: Tape, values: dict[str, Value], whiten: Whiten, prior_only: bool
+        self, tape: Tape, values: dict[str, Value], whiten: Whitening, prior_only: bool
     ) -> None:
         self.tape, self.whiten, self.prior_only = tape, whiten, prior_only
         self.values = values  # of each owner of a block, and of each coupling coefficient
@@ -176,7 +195,7 @@ class Recorder:
     def normal_latents(self, owners: Sequence[str], size: int, root: list[list[Value]]) -> None:
         """Latent values: at each of `size` levels, root × independent standard normals."""
         self.latents += owners
-        for standard in self.whiten(owners, size, root):
+        for standard in self.whiten.levels(owners, size, root):
             self.tape.add(-0.5, standard, standard)
 
 

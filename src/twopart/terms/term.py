@@ -6,6 +6,7 @@ term's parameters.
 """
 
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ import numpy as np
 
 from twopart.columns.maker import ColumnMaker
 from twopart.columns.matrices import Dense, Indexed
+from twopart.formulas.calls import Call
 from twopart.formulas.expressions import Expression
 from twopart.terms.choices import PriorBook
 from twopart.terms.recorder import Recorder
@@ -22,12 +24,15 @@ from twopart.terms.sample import Sample
 
 # The order in which priors are put on the tape. Each may use the values of those before it.
 SCALARS, CONSTANTS, SPREADS, COUPLINGS, COEFFICIENTS = range(5)
+# Level sets follow in order of size. These two sizes come before all: the coordinates whose
+# correlations the sampler is to learn, and then the rest of the smooths and fields.
+LEADING, BASES = -2, -1
 
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    kind: str  # the name that stands for it along with others: a part, "sd" or "cor"
+    kind: str  # the name that stands for it along with others: a part, "sd", "cor", "range" or "ar"
     bounds: tuple[float, float] = (-math.inf, math.inf)
     reaches_bounds: bool = False
     above: str | None = None  # a parameter that it has to exceed
@@ -55,6 +60,7 @@ class Block:
     # Noise among groups: `groups="typical"` leaves it out, and "population" averages over it.
     random: bool = False
     path: tuple[str, ...] = ()
+    known: bool = True  # whether the rows say which groups they are in
 
 
 class TermDraws:
@@ -116,14 +122,33 @@ class Term(ABC):
         """New latent values from their prior, given a sample of one draw of the parameters."""
         return {}
 
+    def refine(self, sample: Sample) -> bool:
+        """Change its state if this sample shows that its columns are too coarse, and say so."""
+        return False
+
+    def notes(self, sample: Sample) -> list[str]:
+        """What users have to be told of it, once it is fitted."""
+        return []
+
+
+def term_rng(seed: int, name: str) -> np.random.Generator:
+    """For values that a sample does not hold. Each term's are independent of the others'."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
 
 class NamedTerm(Term):
     """A term that is written like a function. `class Ridge(NamedTerm, name="ridge")` adds one."""
 
     KINDS: ClassVar[dict[str, type["NamedTerm"]]] = {}
+    function: ClassVar[str]
 
     def __init_subclass__(cls, name: str) -> None:
-        NamedTerm.KINDS[name] = cls
+        NamedTerm.KINDS[name], cls.function = cls, name
+
+    @classmethod
+    def read(cls, call: Expression) -> Call:
+        """Check the arguments, and say what they use."""
+        return Call(call, tuple(call.arguments()))
 
     @classmethod
     @abstractmethod

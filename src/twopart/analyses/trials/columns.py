@@ -8,6 +8,7 @@ import pandas as pd
 from twopart.design import Specification, read_rows
 from twopart.errors import ModelError, choices, listed, warn
 from twopart.results.estimate import row_name
+from twopart.tables.dates import date_readings
 from twopart.tables import Source, combined_levels, complete_rows, label
 
 NONE = "none"  # the level of a factor that does not apply, such as the dose of an untreated control
@@ -26,15 +27,9 @@ def _in_order_of_time(values: pd.Series) -> pd.Series:
     texts = pd.Index(values.unique())
     if values.dtype.kind != "O" or isinstance(values.dtype, pd.CategoricalDtype):
         return values
-    parts = texts.astype(str).str.extract(r"^(\d\d?)[./-](\d\d?)[./-](\d\d|\d{4})$").astype(float)
-    year = parts[2].where(parts[2] > 99, parts[2] + 2000)
-    readings = [
-        pd.to_datetime({"year": year, "month": parts[month], "day": parts[day]}, errors="coerce")
-        for day, month in ((0, 1), (1, 0))
-    ]
-    if not (possible := [each for each in readings if each.notna().all()]):
+    if not (readings := date_readings(texts)):
         return values
-    dates = min(possible, key=lambda each: each.max() - each.min())
+    dates = readings[0]
     spelling = pd.Series(texts).groupby(dates).first()
     codes = spelling.index.get_indexer(dates)[texts.get_indexer(values)]
     return pd.Series(pd.Categorical.from_codes(codes, spelling.to_numpy()), values.index)

@@ -1,0 +1,93 @@
+"""The tape's two operations that are not element by element: a scan, and a map onto a lattice."""
+
+import numpy as np
+
+from twopart.compiled.kernel import helper, inline, pointer_to
+from twopart.compiled.lanes import WIDTH, Pointer, advance, load, spread, store
+from twopart.compiled.linear import clear
+
+ROW_BLOCK = 4  # a lattice's rows, and its coefficients', come in multiples of this
+
+# A lattice map takes coefficients C to the nodes' values DOWN · C · ACROSS. Its table has the
+# shapes of both, and the addresses of the two matrices and their transposes. All are row-major.
+ROWS_IN, COLUMNS_IN, ROWS_OUT, COLUMNS_OUT, DOWN, DOWN_T, ACROSS, ACROSS_T = range(8)
+
+
+@inline
+def _add_to(out: Pointer, stride: int, sums: tuple[Pointer, ...]) -> None:
+    for row in range(ROW_BLOCK):
+        store(out, row * stride, load(out, row * stride) + sums[row])
+
+
+@helper
+def _add_product(
+    out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int
+) -> None:
+    """out += left · right. Eight sums at a time keep the processor's multipliers busy."""
+    zero = spread(0.0)
+    for i in range(0, rows, ROW_BLOCK):
+        own, j = advance(left, i * inner), 0
+        while j + 2 * WIDTH <= columns:
+            a, b, c, d, e, f, g, h = zero, zero, zero, zero, zero, zero, zero, zero
+            for k in range(inner):
+                x, y = load(right, k * columns + j), load(right, k * columns + j + WIDTH)
+                p, q, r, s = own[k], own[inner + k], own[2 * inner + k], own[3 * inner + k]
+                a, b, c, d = a + x * p, b + x * q, c + x * r, d + x * s
+                e, f, g, h = e + y * p, f + y * q, g + y * r, h + y * s
+            _add_to(advance(out, i * columns + j), columns, (a, b, c, d))
+            _add_to(advance(out, i * columns + j + WIDTH), columns, (e, f, g, h))
+            j += 2 * WIDTH
+        if j < columns:
+            a, b, c, d = zero, zero, zero, zero
+            for k in range(inner):
+                x = load(right, k * columns + j)
+                p, q, r, s = own[k], own[inner + k], own[2 * inner + k], own[3 * inner + k]
+                a, b, c, d = a + x * p, b + x * q, c + x * r, d + x * s
+            _add_to(advance(out, i * columns + j), columns, (a, b, c, d))
+
+
+@helper
+def lattice_forward(table: Pointer, coefficients: Pointer, spare: Pointer, nodes: Pointer) -> None:
+    down, across = pointer_to(table[DOWN], np.float64), pointer_to(table[ACROSS], np.float64)
+    inner, rows, columns = table[ROWS_IN], table[ROWS_OUT], table[COLUMNS_OUT]
+    clear(spare, inner * columns)
+    clear(nodes, rows * columns)
+    _add_product(spare, coefficients, across, inner, table[COLUMNS_IN], columns)
+    _add_product(nodes, down, spare, rows, inner, columns)
+
+
+@helper
+def lattice_backward(table: Pointer, given: Pointer, spare: Pointer, slopes: Pointer) -> None:
+    down, across = pointer_to(table[DOWN_T], np.float64), pointer_to(table[ACROSS_T], np.float64)
+    inner, columns = table[ROWS_IN], table[COLUMNS_OUT]
+    clear(spare, inner * columns)
+    _add_product(spare, down, given, inner, table[ROWS_OUT], columns)
+    _add_product(slopes, spare, across, inner, columns, table[COLUMNS_IN])
+
+
+@helper
+def scan_forward(out: Pointer, a: Pointer, b: Pointer, c: Pointer, size: int, step: int) -> None:
+    """out = c + a·y / (1 + b·y), where y is the entry before, in the direction of `step`."""
+    at, y = 0 if step > 0 else size - 1, 0.0
+    for _ in range(size):
+        out[at] = y = c[at] + a[at] * y / (1.0 + b[at] * y)
+        at += step
+
+
+@helper
+def scan_backward(values: Pointer, slopes: Pointer, places: Pointer, size: int, step: int) -> None:
+    """`places` are those of the result and of a, b and c. A negative one is a constant's."""
+    out, a, b, c = places[0], places[2], places[3], places[4]
+    at, passed = size - 1 if step > 0 else 0, 0.0
+    for left in range(size - 1, -1, -1):
+        given = slopes[out + at] + passed
+        y = values[out + at - step] if left else 0.0
+        share = 1.0 / (1.0 + values[b + at] * y)
+        passed = given * values[a + at] * share * share
+        if a >= 0:
+            slopes[a + at] += given * y * share
+        if b >= 0:
+            slopes[b + at] -= passed * y * y
+        if c >= 0:
+            slopes[c + at] += given
+        at -= step

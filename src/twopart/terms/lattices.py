@@ -1,0 +1,133 @@
+"""A Matérn field (ν = 1) as waves on a lattice of nodes, between which it is interpolated.
+
+The field is a sum of products of a sine or cosine along each axis, up to the highest frequency
+that the nodes can hold. Each product's coefficient is normal, with the field's spectral density
+there as its variance. So the nodes' values are two small matrix products away from independent
+coefficients, whatever the range.
+
+Frequencies lie evenly, as for a period a little longer than the data, but ten times closer near 0.
+That keeps the correlations right for ranges of up to several times the data's extent.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from twopart.compiled.lanes import WIDTH
+from twopart.tape.structured import ROW_BLOCK
+
+_PERIOD = 1.2  # over the data's extent
+_LEAST_GAP = 2  # cells between the last node and the first one's repeat
+_CROWDING, _CROWDED = 0.9, 2.5  # how much closer the low frequencies lie, and about how many do
+
+
+def _rounded_up(count: float, block: int) -> int:
+    return block * math.ceil(count / block - 1e-9)
+
+
+@dataclass(frozen=True)
+class Axis:
+    extent: float
+    spacing: float
+    block: int  # its nodes and its waves come in multiples of this
+    on_nodes: bool = False  # whether the data lie on the nodes, as the plots of a trial do
+
+    @property
+    def _cells(self) -> int:
+        return _rounded_up(self.extent / self.spacing, 1)
+
+    @cached_property
+    def nodes(self) -> int:
+        return _rounded_up(self._cells + 1, self.block)
+
+    def in_cells(self, along: np.ndarray) -> np.ndarray:
+        """From the first node. Spare nodes are shared between the two ends."""
+        return along / self.spacing + (self.nodes - 1 - self._cells) // 2
+
+    @cached_property
+    def _quadrature(self) -> tuple[np.ndarray, np.ndarray]:
+        """Frequencies in radians a cell, and the share of the band that each stands for."""
+        period = max(_PERIOD * self._cells, self.nodes - 1 + _LEAST_GAP)
+        count = _rounded_up(period + 2 * _CROWDING * _CROWDED, self.block) // 2
+        t = np.append(np.arange(count) + 0.5, count)
+        spread = t - _CROWDING * _CROWDED * np.tanh(t / _CROWDED)
+        slopes = 1 - _CROWDING / np.cosh(t / _CROWDED) ** 2
+        return np.pi * spread[:-1] / spread[-1], np.pi * slopes[:-1] / spread[-1]
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """Of each wave: a cosine, and then a sine."""
+        return self._quadrature[0].repeat(2) / self.spacing
+
+    @cached_property
+    def passed(self) -> np.ndarray:
+        """The share of each wave's variance that is left after interpolation, on average."""
+        turns = self.frequencies * self.spacing
+        return np.ones(len(turns)) if self.on_nodes else (2 + np.cos(turns)) / 3
+
+    @cached_property
+    def waves(self) -> np.ndarray:
+        """(node, wave). Each is raised for what interpolation takes, and for its nearest alias."""
+        turns, shares = (each.repeat(2) for each in self._quadrature)
+        aliased = 1 + (turns / (2 * np.pi - turns)) ** 4
+        sizes = np.sqrt(2 * shares / self.spacing * aliased / self.passed)
+        offsets = np.arange(self.nodes) - (self.nodes - 1) / 2
+        phases = np.pi / 2 * (np.arange(len(turns)) % 2)
+        return sizes * np.cos(np.outer(offsets, turns) - phases)
+
+
+class Lattice:
+    def __init__(self, extent: list[float], spacing: list[float], on_nodes: list[bool]) -> None:
+        self.down, self.across = map(Axis, extent, spacing, (ROW_BLOCK, WIDTH), on_nodes)
+        self.axes = self.down, self.across
+        self.shape = self.down.nodes, self.across.nodes
+        self.size = math.prod(self.shape)
+
+    def in_cells(self, placed: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [self.down.in_cells(placed[:, 0]), self.across.in_cells(placed[:, 1])]
+        )
+
+    @cached_property
+    def squared_frequencies(self) -> list[np.ndarray]:
+        """Of each coefficient, along each axis."""
+        both = np.meshgrid(self.down.frequencies, self.across.frequencies, indexing="ij")
+        return [each.ravel() ** 2 for each in both]
+
+    def squared_turns(self) -> np.ndarray:
+        """Each coefficient's frequency in radians a cell, squared."""
+        down, across = self.squared_frequencies
+        return down * self.down.spacing**2 + across * self.across.spacing**2
+
+    def sds(self, down_range: Any, across_range: Any) -> Any:
+        """Of the coefficients, for a field with an sd of 1. It takes numbers or the tape's nodes."""
+        down, across = self.squared_frequencies
+        falling = down_range**2 * (down / 8) + across_range**2 * (across / 8) + 1
+        return (falling**-0.5) ** 2 * (down_range * across_range * (1 / (8 * np.pi))) ** 0.5
+
+    def information(self, weights: np.ndarray) -> np.ndarray:
+        """In each coefficient, on average over the times, from the rows' weight at each node."""
+        at_nodes = weights.reshape(-1, *self.shape).mean(axis=0)
+        down, across = (axis.waves**2 * axis.passed for axis in self.axes)
+        return (down.T @ at_nodes @ across).ravel()
+
+    def drawn(self, ranges: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """(node, draw), from the prior with an sd of 1. `ranges` has each axis's draws."""
+        sds = self.sds(*(each[:, None].astype(np.float32) for each in ranges))
+        coefficients = sds * rng.standard_normal(sds.shape, np.float32)
+        down, across = self.down.waves, self.across.waves
+        nodes = down @ coefficients.reshape(len(sds), down.shape[1], -1) @ across.T
+        return np.ascontiguousarray(nodes.reshape(len(sds), -1).T, np.float32)
+
+
+def corners(cells: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """The four nodes around each point, (corner, point, axis), and their shares of it."""
+    last = np.array(shape) - 1
+    inside = (cells > -1e-6) & (cells < last + 1e-6)
+    first = np.where(inside, np.clip(np.floor(cells), 0, last - 1), np.floor(cells))
+    steps = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[:, None]
+    shares = np.where(steps, cells - first, 1 - (cells - first)).prod(axis=2)
+    return first.astype(np.int32) + steps.astype(np.int32), shares
