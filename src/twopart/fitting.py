@@ -107,8 +107,20 @@ class Problem:
         )
         design, data, layout = self.learned.design, self.learned.data, self.learned.layout
         notes = (*self.learned.notes, *sparse_level_notes(design, data, layout, self.observed))
+        notes += tuple(dict.fromkeys(note for term in layout.terms for note in term.notes(sample)))
         diagnostics = diagnose(sample, record, mixing)
         return Fitted(design, data, sample, self.book.texts, seed, notes, record, diagnostics)
+
+    def resolved(
+        self, seed: int, chains: int, draws: int, independence: bool = True
+    ) -> tuple["Problem", Fitted]:
+        """A fit whose fields have nodes close enough for their ranges, and its problem."""
+        learned, fit = self.learned, self.sample(seed, chains, draws, independence)
+        if not [term for term in learned.layout.terms if term.refine(fit.sample)]:
+            return self, fit
+        del fit
+        finer = self._with_priors(replace(learned, layout=learned.design.layout(learned.data)))
+        return finer.resolved(seed, chains, draws, independence)
 
     @serial_algebra()
     def sample_prior(self, seed: int, draws: int) -> Fitted:

@@ -5,7 +5,6 @@ import ast
 import numpy as np
 import pandas as pd
 
-from twopart.columns.maker import ColumnMaker
 from twopart.columns.matrices import Indexed
 from twopart.design.design import Design
 from twopart.design.specification import Specification
@@ -55,7 +54,7 @@ def check_offsets(design: Design, frame: pd.DataFrame) -> None:
     links = design.model.family.links
     for part, formula in design.formulas.parts.items():
         for offset in formula.offsets if links[part].name != "identity" else ():
-            values = ColumnMaker(frame, design.state.columns).numbers(offset)
+            values = design.maker(frame).numbers(offset)
             logged = any(
                 isinstance(n, ast.Call) and "log" in ast.unparse(n.func)
                 for n in ast.walk(offset.tree)

@@ -78,6 +78,7 @@ class Design:
         weighted: bool = False,
         observed: bool = False,
         given: Any = (),
+        numbers: Any = (),
     ) -> pd.DataFrame:
         """New rows, read as the fitted ones were. None is dropped, so none may be incomplete."""
         outcome, needed = self.model.outcome, [*self.formulas.predictors]
@@ -90,7 +91,8 @@ class Design:
         roles = (
             dict.fromkeys([*extra], "label") | dict.fromkeys(optional, "number") | self.state.roles
         )
-        needed = [name for name in needed if name not in given]
+        needed = [*(name for name in needed if name not in given), *numbers]
+        roles |= dict.fromkeys(numbers, "number")
         if observed:
             own = {
                 n: role for n, role in outcome.roles(True).items() if n != outcome.weights_column
@@ -116,6 +118,9 @@ class Design:
     def observations(self, frame: pd.DataFrame, learning: bool = False) -> Observations:
         return self.model.outcome.observations(frame, self.state, learning)
 
+    def maker(self, frame: pd.DataFrame) -> ColumnMaker:
+        return ColumnMaker(frame, self.state.columns)
+
     def layout(
         self, frame: pd.DataFrame, learning: bool = False, members: Members | None = None
     ) -> Layout:
@@ -137,7 +142,7 @@ class Design:
         for part in self.formulas.texts:
             for call in self.formulas.parts[part].calls:
                 held = (members or {}).get(frozenset(call.grouping))
-                own = maker if held is None else ColumnMaker(held, self.state.columns)
+                own = maker if held is None else self.maker(held)
                 terms.append(self._named_term(part, call.expression, own))
         return Layout(len(frame), parts, tuple(terms), self.model.outcome.totals(frame))
 

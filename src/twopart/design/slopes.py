@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from twopart.columns.maker import ColumnMaker
 from twopart.design.design import Design
 from twopart.errors import ModelError
 from twopart.formulas.expressions import Expression
@@ -28,7 +27,7 @@ def _steps_for(
     needed = frame[list(factor.roles())]
 
     def at(moved: np.ndarray) -> np.ndarray:
-        maker = ColumnMaker(needed.assign(**{variable: moved}), design.state.columns)
+        maker = design.maker(needed.assign(**{variable: moved}))
         return maker.number_columns(factor)
 
     here = at(x)

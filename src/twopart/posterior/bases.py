@@ -34,7 +34,8 @@ class _Whitened:
     stores: dict[Slot, tuple[np.ndarray, list[Block]]]  # of the information from each slot
     responses: list[np.ndarray] = field(default_factory=list)  # a store for each slice
     coefficients: list[Node] = field(default_factory=list)
-    innovations: list[Node] = field(default_factory=list)
+    innovations: list[Node] = field(default_factory=list)  # of linked slices
+    gain: Node | None = None  # of independent ones: how far a response moves their origin
 
 
 class Bases:
@@ -54,10 +55,8 @@ class Bases:
         responses, own.responses = map(
             list, zip(*(self._tape.adjustable(x.size) for x in basis.coordinates), strict=True)
         )
-        if any(isinstance(link, Node) or link for link in basis.links):
-            own.innovations = self._linked(own, responses)
-        else:
-            own.innovations = self._independent(own, responses)
+        linked = any(isinstance(link, Node) or link for link in basis.links)
+        (self._linked if linked else self._independent)(own, responses)
         self._sets.append(own)
         return own.coefficients
 
@@ -73,19 +72,16 @@ class Bases:
                 information, stores[slot] = tape.fma(constant, factor, information), (store, own)
         return _Whitened(basis, information, stores)
 
-    def _independent(self, own: _Whitened, responses: list[Node]) -> list[Node]:
-        tape, sd, innovations = self._tape, own.basis.sds[0], []
+    def _independent(self, own: _Whitened, responses: list[Node]) -> None:
+        tape, sd = self._tape, own.basis.sds[0]
         informed = sd * own.information
         shrinking = informed.fma(sd, 1).rsqrt()
-        gain = informed * shrinking
         tape.add(len(responses), shrinking.log())
-        for coordinates, response in zip(own.basis.coordinates, responses, strict=True):
-            innovations.append(gain.fma(response, coordinates) * shrinking)
-            tape.add(-0.5, innovations[-1], innovations[-1])
-            own.coefficients.append(innovations[-1] * sd)
-        return innovations
+        own.gain, shrinking = informed * shrinking, tape.without_padding(shrinking)
+        for x, response in zip(own.basis.coordinates, responses, strict=True):
+            own.coefficients.append(tape.whitened(x, response, own.gain, shrinking, sd))
 
-    def _linked(self, own: _Whitened, responses: list[Node]) -> list[Node]:
+    def _linked(self, own: _Whitened, responses: list[Node]) -> None:
         """The recursions of `series.py`, with a whole slice for each step."""
         tape, basis, steps = self._tape, own.basis, []
         passed_information: Value = 0
@@ -98,16 +94,14 @@ class Bases:
             passed_information, passed_pull = information * carried * link, pull * carried
             steps.append((sd, link, information, pull, shrinking))
         previous: Value = 0
-        innovations = []
         for x, step in zip(basis.coordinates, reversed(steps), strict=True):
             sd, link, information, pull, shrinking = step
             expected = tape.fma(previous, link, 0)
             left = pull - information * expected
-            innovations.append((sd * shrinking).fma(left, x) * shrinking)
-            tape.add(-0.5, innovations[-1], innovations[-1])
+            own.innovations.append(innovation := (sd * shrinking).fma(left, x) * shrinking)
+            tape.add(-0.5, innovation, innovation)
             tape.add(1, shrinking.log())
-            own.coefficients.append(previous := sd.fma(innovations[-1], expected))
-        return innovations
+            own.coefficients.append(previous := sd.fma(innovation, expected))
 
     # Tuning.
 
@@ -163,6 +157,9 @@ def _responses(own: _Whitened, program: Program, peak: np.ndarray) -> np.ndarray
         return program.read(peak, places).reshape(len(values), -1)
 
     basis = own.basis
+    if own.gain:
+        with np.errstate(all="ignore"):
+            return own.responses + read(basis.coordinates) / read([own.gain])
     links = [read([each])[0] if isinstance(each, Node) else [each] for each in basis.links]
     with np.errstate(all="ignore"):
         pulls = read(own.innovations) / read(basis.sds)

@@ -10,8 +10,10 @@ from twopart.errors import ModelError
 from twopart.families import Piece
 from twopart.families.chances import GATE_KERNELS
 from twopart.posterior.approximations import Approximations
+from twopart.posterior.bases import Bases
 from twopart.posterior.program import Program
 from twopart.posterior.rows import PieceRows
+from twopart.posterior.series import whiten_series
 from twopart.posterior.values import BlockValues
 from twopart.posterior.whitening import whiten
 from twopart.sampling.target import Target
@@ -20,8 +22,6 @@ from twopart.tape.tape import Tape
 from twopart.terms import Block, LevelSet, TermPrior
 from twopart.terms.recorder import Landmarks, ProbabilityPrior, Recorder, Whitening
 from twopart.terms.term import LEADING
-from twopart.posterior.bases import Bases
-from twopart.posterior.series import whiten_series
 
 _MOST_CORE = 256  # coordinates whose mode is sought, and whose correlations the sampler learns
 _MOST_DENSE = 128  # it learns those of whitened levels too, while all are within this number
@@ -94,7 +94,7 @@ class Posterior(Target):
         self.seconds = program.seconds
         self.outputs = len(self.names), sum(self.effects.values())
         self.adjustable = self._approximations.in_use or self._bases.in_use
-        self.has_bases = self._bases.in_use
+        self.near_prior = self._bases.in_use and self.dimension > self.dense
         self.scales = tuple(landmarks.scales)
         self.reversible = tuple(each for each in landmarks.couplings if each < self.core)
         self.mirror = _mirror(landmarks, self.stride)

@@ -18,6 +18,7 @@ from twopart.results.fit import FitData
 from twopart.results.margins import all_effects, effect_variables
 from twopart.results.predictor import Predictor
 from twopart.results.quantities import Quantity, resolve
+from twopart.results.totals import totals
 from twopart.tables import Source
 from twopart.terms.names import squeezed
 
@@ -70,7 +71,7 @@ class Fitted(FitData):
         if (
             groups in ("population", "typical")
             and self.model.survey.weights
-            and self.sample.effects
+            and self.design.formulas.grouping_columns
         ):
             raise ModelError(
                 f"groups={groups!r} is of the groups as they were sampled, since survey weights do "
@@ -109,6 +110,14 @@ class Fitted(FitData):
         `at` holds variables at a value in every row, or at each of a list of values in turn.
         """
         return self._averager(quantity, by, data, groups, at).as_they_are()
+
+    def total(self, grid: Any, by: Any = None, area: float | str = 1) -> Any:
+        """The sum of area × mean over a grid's rows, draw by draw: an index of abundance.
+
+        `area` is a number or a column. A `by` variable that the grid lacks takes each of its fitted
+        values in turn. Groups that the grid lacks are averaged over, and an exposure is 1.
+        """
+        return totals(self, Source.of(grid), as_list(by), area)
 
     def marginal(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from twopart.columns.matrices import INTERCEPT, Dense, Indexed
 from twopart.columns.patterns import distinct_rows
@@ -29,6 +30,14 @@ def _is_gathered(block: Block) -> bool:
     return bool(block.random or unseen or len(columns.names) > _NARROW)
 
 
+def _by_owner(blocks: list[Block]) -> list[list[Block]]:
+    """A field has four blocks, for the nodes around each row."""
+    together: dict[tuple[str, tuple[str, ...]], list[Block]] = {}
+    for block in blocks:
+        together.setdefault((block.owner, block.path), []).append(block)
+    return list(together.values())
+
+
 class Predictor:
     """It adds up the blocks of `Layout.predictors`, the same that the log density is made from."""
 
@@ -43,8 +52,14 @@ class Predictor:
         self._terms = [term.draws(sample, seed) for term in layout.terms]
         self._owners = {owner: term for term in self._terms for owner in term.values}
         self._products = {part: self._product(own) for part, own in layout.predictors.items()}
+        blocks = [block for own in layout.predictors.values() for block in own]
+        # Rows that do not say which group they are in get the average over the groups.
+        unmatched = {
+            b.owner for b in blocks if b.random and (groups != "conditional" or not b.known)
+        }
+        self._averaged = set() if groups == "typical" else unmatched
         self._gathered = {
-            part: [b for b in own if _is_gathered(b) and (groups == "conditional" or not b.random)]
+            part: _by_owner([b for b in own if _is_gathered(b) and b.owner not in unmatched])
             for part, own in layout.predictors.items()
         }
 
@@ -81,11 +96,28 @@ class Predictor:
             values = values * columns.entries[:, None]
         return self._coupled(block, values)
 
+    def _interpolate(self, blocks: list[Block], rows: Selection) -> np.ndarray:
+        """What `_gather` would add up to, as one sparse product."""
+        first, term = blocks[0], self._owners[blocks[0].owner]
+        values, taken = term.values[first.owner], [block.columns.take(rows) for block in blocks]
+        index = np.column_stack([each.index for each in taken]).ravel()  # type: ignore[union-attr]
+        entries = np.column_stack([each.entries for each in taken]).ravel()  # type: ignore[union-attr]
+        if index.max() >= len(values):
+            used, index = np.unique(index, return_inverse=True)
+            own = [values[k] if k < len(values) else term.unseen(first.owner, k) for k in used]
+            values = np.array(own)
+        starts = np.arange(0, len(index) + 1, len(blocks))
+        shape = len(starts) - 1, len(values)
+        matrix = sparse.csr_array(
+            (entries.astype(values.dtype), np.maximum(index, 0), starts), shape
+        )
+        return self._coupled(first, matrix @ values)
+
     def _predictor(self, part: str, rows: Selection) -> np.ndarray:
         columns, values = self._products[part]
         total = values if columns is None else columns[rows] @ values
-        for block in self._gathered[part]:
-            total = total + self._gather(block, rows)
+        for own in self._gathered[part]:
+            total = total + (self._interpolate(own, rows) if own[1:] else self._gather(*own, rows))
         return total
 
     def predictors(self, rows: Selection, inputs: tuple[str, ...]) -> dict[str, Any]:
@@ -114,7 +146,7 @@ class Predictor:
         layout, terms = self.layout, []
         columns = [*also, layout.trials, *(matrix.unknown for matrix in layout.parts.values())]
         for part, blocks in layout.predictors.items():
-            terms += [block.columns for block in self._gathered[part]]
+            terms += [block.columns for own in self._gathered[part] for block in own]
             if (dense := self._products[part][0]) is not None:
                 terms.append(Dense((), dense))
             columns += [block.columns.values for block in blocks if block.random]
@@ -137,7 +169,7 @@ class Predictor:
         """(row, draw), with `shifts` added to some parts' predictors."""
         predictors = self.predictors(rows, quantity.inputs)
         predictors |= {part: predictors[part] + shift for part, shift in (shifts or {}).items()}
-        loadings = list(self._loadings(rows, predictors)) if self.groups == "population" else []
+        loadings = list(self._loadings(rows, predictors)) if self._averaged else []
         if loadings:
             result = population_average(self.family, quantity, predictors, loadings)
         else:
@@ -160,7 +192,8 @@ class Predictor:
 
     def _loadings(self, rows: Selection, inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """How far each independent standard normal behind the random blocks moves each input."""
-        for by_owner in (each for term in self._terms for each in term.loadings()):
+        averaged = (term for term in self._terms if self._averaged & set(term.values))
+        for by_owner in (each for term in averaged for each in term.loadings()):
             moves: dict[str, Any] = dict.fromkeys(inputs, 0.0)
             for part in inputs:
                 for block in self.layout.predictors.get(part, ()):

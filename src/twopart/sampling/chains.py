@@ -25,6 +25,7 @@ _ROUNDS = [
 ]
 WARMUP = sum(length for length, *_ in _ROUNDS)
 _SEGMENT_VALUES = 2**18
+_DURATION = 2.7  # of a timed path. A standard normal coordinate turns back at π
 _OVERDISPERSION = 1.5  # of the starting points, against the spread at their mode
 
 Keep = Callable[[int, int, np.ndarray, np.ndarray], None]  # chain, first draw, rows, divergences
@@ -42,7 +43,7 @@ class _Chain:
         self.normal, self._uniform = map(np.random.default_rng, seed.spawn(2))
         self.states = aligned_zeros(nuts.STATES * (nuts.SCALARS + 3 * target.stride))
         self.position = self.states[nuts.SCALARS : nuts.SCALARS + target.stride]
-        self.tuning = np.zeros(3)
+        self.tuning = np.zeros(nuts.TUNINGS)
         depth = 10 if target.dimension < 50_000 else 8
         # Only the pages that long paths reach are ever touched.
         self._sums = np.empty((2**depth + 1) * target.stride + 8)
@@ -52,6 +53,7 @@ class _Chain:
         settings[nuts.STRIDE], settings[nuts.DENSE] = target.stride, padded(target.dense)
         settings[nuts.JUMPS], settings[nuts.JUMP_COUNT] = jumps.ctypes.data, len(jumps)
         settings[nuts.MIRROR] = 0 if target.mirror is None else target.mirror.ctypes.data
+        settings[nuts.ROTATES] = target.near_prior
         settings[nuts.CORE] = padded(target.core)
         settings[nuts.UNIFORM] = ctypes.cast(interface.next_double, ctypes.c_void_p).value or 0
         settings[nuts.GENERATOR], settings[nuts.STOP] = interface.state_address, stop.ctypes.data
@@ -69,6 +71,7 @@ class Chains:
         self._root[: target.core, : target.core] = modes[0].root
         self._step = min(0.7, 1.2 * target.dimension**-0.25)
         self._unvisited = weighty(modes) & (len(modes) > 1)
+        self._duration = 0.0
         self.steps = 16.0  # gradients an iteration, as last seen
         # Every mode gets a chain, so that R-hat notices if the jumps cannot link them.
         for number, chain in enumerate(self._chains):
@@ -117,7 +120,7 @@ class Chains:
         def advance(number: int) -> None:
             chain, work = self._chains[number], target.workspace()
             chain.settings[[nuts.WORK, nuts.METRIC]] = work.ctypes.data, metric.ctypes.data
-            chain.tuning[:] = self._step, acceptance, tuned
+            chain.tuning[:] = self._step, acceptance, tuned, self._duration
             for first in range(0, draws, length):
                 size = min(length, draws - first)
                 momenta = chain.normal.standard_normal((size * thinning, target.stride))
@@ -146,7 +149,11 @@ class Chains:
                 rows[chain, first : first + len(out)] = out
                 advanced(len(out))
 
-            self.run(length, 1, keep, acceptance, tuned=2.0 * number)
+            # While the coordinates still change, NUTS is the safer guide.
+            timed = target.near_prior and not retune
+            self._duration = _DURATION * stretch**0.5 * timed
+            # A timed path is accepted or not as a whole, so its step is tuned more gently.
+            self.run(length, 1, keep, acceptance, tuned=(6.0 if timed else 2.0) * number)
             settled = rows[:, length // 3 if number < 2 else 2 :].reshape(-1, 2 * target.stride)
             if refit:
                 # Gradients that overflow leave the metric as it was, and the diagnostics to speak.

@@ -3,6 +3,10 @@
 A step that changes the energy too much is redone in 2, 4, 8… smaller ones, as in WALNUTS
 (Bou-Rabee et al., 2025), so that a narrow neck costs time and not a divergence. Such a step
 counts only if the way back would choose the same number, which keeps the chain exact.
+
+With `ROTATES`, each drift is a little shorter than its kicks, by just what makes a step an exact
+rotation for a standard normal coordinate (Beskos et al., 2011). The thousands of a field's that the
+data hardly touch then add no error, and the steps can be longer.
 """
 
 import math
@@ -27,12 +31,14 @@ from twopart.compiled.linear import clear, copy, multiply
 
 # The chain's settings: addresses, sizes, and counts that the kernel adds to.
 (DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, MIRROR, JUMPS, JUMP_COUNT, CORE, UNIFORM, GENERATOR,
- STOP, DEPTH, SUMS, GRADIENTS, SATURATED, SETTINGS) = range(18)  # fmt: skip
+ STOP, DEPTH, SUMS, ROTATES, GRADIENTS, SATURATED, SETTINGS) = range(19)  # fmt: skip
 # A state is a vector of scalars and then the position, the gradient and the momentum.
 LOG_DENSITY, ENERGY, SCALARS = 0, 1, WIDTH
 CURRENT, CANDIDATE, BACK, FRONT, SPARE, CHECK, VELOCITY, STATES = range(8)
 # The step size, the acceptance to tune it for (0 for none), and how long it has been tuned.
-STEP, ACCEPTANCE, TUNED = range(3)
+# Last is the mean duration of a path, or 0 to end each at its U-turn.
+STEP, ACCEPTANCE, TUNED, DURATION, TUNINGS = range(5)
+_TAKEN, _REFUSED, _DIVERGED = range(3)  # what became of a step
 
 _TOLERANCE = 2.5
 _MOST_HALVINGS = 8
@@ -52,16 +58,22 @@ def _state(chain: Pointer, states: Pointer, which: int) -> Pointer:
 
 @helper
 def _move(
-    chain: Pointer, transposed: int, x: Pointer, by: float, out: Pointer, spare: Pointer
+    chain: Pointer,
+    transposed: int,
+    x: Pointer,
+    by: float,
+    start: Pointer,
+    out: Pointer,
+    spare: Pointer,
 ) -> None:
-    """out += by · A·x, or by · Aᵀ·x. The metric's root A is dense at first and diagonal after."""
+    """out = start + by · A·x, or with Aᵀ. The metric's root A is dense at first, then diagonal."""
     dense, metric = chain[DENSE], pointer_to(chain[METRIC], np.float64)
     multiply(spare, advance(metric, transposed * dense * dense), dense, dense, x, dense)
     for i in range(0, dense, WIDTH):
-        store(out, i, load(out, i) + by * load(spare, i))
+        store(out, i, load(start, i) + by * load(spare, i))
     scales = advance(metric, 2 * dense * dense)
-    for i in range(dense, chain[STRIDE] - WIDTH, WIDTH):
-        store(out, i, load(out, i) + by * load(scales, i) * load(x, i))
+    for i in range(dense, chain[STRIDE], WIDTH):
+        store(out, i, load(start, i) + by * load(scales, i) * load(x, i))
 
 
 @helper
@@ -91,16 +103,41 @@ def _leapfrog(
     stride, steps = chain[STRIDE], 1 << halvings
     position, size = advance(state, SCALARS), time / steps
     gradient, momentum = advance(position, stride), advance(position, 2 * stride)
-    copy(state, source, SCALARS + 3 * stride)
-    _move(chain, 1, gradient, 0.5 * size, momentum, spare)
+    drift = size / (1.0 + 0.25 * size * size) if chain[ROTATES] else size
+    start = advance(source, SCALARS)
+    _move(chain, 1, advance(start, stride), 0.5 * size, advance(start, 2 * stride), momentum, spare)
     for k in range(steps):
-        _move(chain, 0, momentum, size, position, spare)
+        _move(chain, 0, momentum, drift, position if k else start, position, spare)
         _evaluate(chain, state)
         if not state[LOG_DENSITY] > WALL / 2 or pointer_to(chain[STOP], np.int64)[0]:
             state[ENERGY] = math.inf
             return math.inf
-        _move(chain, 1, gradient, size if k < steps - 1 else 0.5 * size, momentum, spare)
+        _move(chain, 1, gradient, size if k < steps - 1 else 0.5 * size, momentum, momentum, spare)
     return _set_energy(chain, state) - source[ENERGY]
+
+
+@helper
+def _step(
+    chain: Pointer, states: Pointer, edge: Pointer, fresh: Pointer, time: float, initial: float
+) -> tuple[int, float]:
+    """A step from `edge` into `fresh`, in as many pieces as it needs.
+
+    Returns what became of it, and the chance of accepting it if it had been taken whole.
+    """
+    check, spare = _state(chain, states, CHECK), _state(chain, states, VELOCITY)
+    halvings = np.int64(0)
+    change = _leapfrog(chain, edge, fresh, time, halvings, spare)
+    chance = math.exp(min(0.0, initial - fresh[ENERGY]))
+    while abs(change) > _TOLERANCE and halvings < _MOST_HALVINGS:
+        halvings += 1
+        change = _leapfrog(chain, edge, fresh, time, halvings, spare)
+    if fresh[ENERGY] - initial > _DIVERGENCE:
+        walls = fresh[LOG_DENSITY] / WALL
+        return _REFUSED if 0.5 < walls < 1e9 else _DIVERGED, chance
+    for fewer in range(halvings):
+        if abs(_leapfrog(chain, fresh, check, -time, fewer, spare)) <= _TOLERANCE:
+            return _REFUSED, chance
+    return _TAKEN, chance
 
 
 @inline
@@ -136,8 +173,7 @@ def _transition(chain: Pointer, states: Pointer, step: float) -> tuple[float, in
     stride = chain[STRIDE]
     current, candidate = _state(chain, states, CURRENT), _state(chain, states, CANDIDATE)
     back, front = _state(chain, states, BACK), _state(chain, states, FRONT)
-    fresh, check = _state(chain, states, SPARE), _state(chain, states, CHECK)
-    spare, at_momentum = _state(chain, states, VELOCITY), SCALARS + 2 * stride
+    fresh, at_momentum = _state(chain, states, SPARE), SCALARS + 2 * stride
     initial = _set_energy(chain, current)
     copy(back, current, SCALARS + 3 * stride)
     copy(front, current, SCALARS + 3 * stride)
@@ -148,19 +184,11 @@ def _transition(chain: Pointer, states: Pointer, step: float) -> tuple[float, in
         onward = _random(chain) < 0.5
         sign, added = 1.0 if onward else -1.0, 0.0
         for leaf in range(1, (1 << depth) + 1):
-            edge, halvings = front if onward else back, np.int64(0)
-            change = _leapfrog(chain, edge, fresh, sign * step, halvings, spare)
-            accepted += math.exp(min(0.0, initial - fresh[ENERGY]))
-            steps += 1
-            while abs(change) > _TOLERANCE and halvings < _MOST_HALVINGS:
-                halvings += 1
-                change = _leapfrog(chain, edge, fresh, sign * step, halvings, spare)
-            if fresh[ENERGY] - initial > _DIVERGENCE:
-                walls = fresh[LOG_DENSITY] / WALL
-                return accepted / steps, 0 if 0.5 < walls < 1e9 else 1
-            for fewer in range(halvings):
-                if abs(_leapfrog(chain, fresh, check, -sign * step, fewer, spare)) <= _TOLERANCE:
-                    return accepted / steps, 0
+            edge = front if onward else back
+            outcome, chance = _step(chain, states, edge, fresh, sign * step, initial)
+            accepted, steps = accepted + chance, steps + 1
+            if outcome != _TAKEN:
+                return accepted / steps, 1 if outcome == _DIVERGED else 0
             if onward:
                 front, last = fresh, last + 1
                 known, new = _sum_at(chain, last), _sum_at(chain, last + 1)
@@ -185,6 +213,30 @@ def _transition(chain: Pointer, states: Pointer, step: float) -> tuple[float, in
             return accepted / steps, 0
     chain[SATURATED] += 1
     return accepted / steps, 0
+
+
+@helper
+def _timed_transition(
+    chain: Pointer, states: Pointer, step: float, duration: float
+) -> tuple[float, int]:
+    """As `_transition`, to the end of a path whose length is drawn beforehand.
+
+    In a field, the thousands of quick coordinates turn back long before its sd and range have
+    moved far. The end of a path is twice as far along as a draw from within it.
+    """
+    current, edge = _state(chain, states, CURRENT), _state(chain, states, CURRENT)
+    fresh, other = _state(chain, states, FRONT), _state(chain, states, BACK)
+    initial, step = _set_energy(chain, current), step * (0.85 + 0.3 * _random(chain))
+    steps = math.ceil(duration * (0.4 + 1.2 * _random(chain)) / step)
+    for _ in range(min(steps, 1 << chain[DEPTH])):
+        outcome, _ = _step(chain, states, edge, fresh, step, initial)
+        if outcome != _TAKEN:
+            return 0.0, 1 if outcome == _DIVERGED else 0
+        edge, fresh, other = fresh, other, fresh
+    chance = math.exp(min(0.0, initial - edge[ENERGY]))
+    if _random(chain) < chance:
+        copy(current, edge, SCALARS + 2 * chain[STRIDE])
+    return chance, 0
 
 
 @helper
@@ -241,7 +293,10 @@ def run_chain(
         if pointer_to(chain[STOP], np.int64)[0]:
             return
         copy(advance(current, SCALARS + 2 * stride), advance(momenta, k * stride), stride)
-        acceptance, diverged = _transition(chain, states, tuning[STEP])
+        if tuning[DURATION]:
+            acceptance, diverged = _timed_transition(chain, states, tuning[STEP], tuning[DURATION])
+        else:
+            acceptance, diverged = _transition(chain, states, tuning[STEP])
         if chain[MIRROR] and _random(chain) < 0.5:
             _reflect(chain, states)
         if chain[JUMP_COUNT]:

@@ -26,7 +26,7 @@ class Target:
     seconds: float  # a gradient's rough cost, worked out and not timed, so that runs repeat
     outputs: tuple[int, int]  # reported values kept in double precision, and then in single
     adjustable: bool = False  # whether `retune` does anything
-    has_bases: bool = False  # whether the whitened coordinates are correlated among themselves
+    near_prior: bool = False  # whether most coordinates stay near independent standard normals
     scales: tuple[int, ...] = ()  # core coordinates of sds and dispersions
     reversible: tuple[int, ...] = ()  # core coordinates that may have a mode of either sign
     mirror: np.ndarray | None = None  # signs that may take a point to the mode of the other sign

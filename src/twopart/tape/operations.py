@@ -20,10 +20,17 @@ from twopart.compiled.lanes import (
     total,
 )
 from twopart.compiled.linear import add_projection, clear, copy, multiply
-from twopart.tape.structured import lattice_backward, lattice_forward, scan_backward, scan_forward
+from twopart.tape.structured import (
+    lattice_backward,
+    lattice_forward,
+    scan_backward,
+    scan_forward,
+    whitened_backward,
+    whitened_forward,
+)
 
-FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, SCAN, LATTICE = range(9)
-EXP, LOG, RSQRT, SOFTPLUS = range(9, 13)
+FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, SCAN, WHITENED, LATTICE = range(10)
+EXP, LOG, RSQRT, SOFTPLUS = range(10, 14)
 # An operation is: code, result, padded length, three operands, and a mask for each operand that
 # is all ones for a vector and 0 for a scalar. A matrix's address and size stand in for operands.
 # Last come the places of the derivatives of the result and of the three operands.
@@ -65,6 +72,8 @@ def forward(operations: Pointer, count: int, point: Pointer, values: Pointer) ->
         elif code == SCAN:
             clear(out, length)
             scan_forward(out, a, advance(values, op[4]), advance(values, op[5]), op[6], op[7])
+        elif code == WHITENED:
+            summed += whitened_forward(values, advance(op, 3), length, out)
         elif code == LATTICE:
             lattice_forward(pointer_to(op[4], np.int64), a, advance(values, op[5]), out)
         else:
@@ -134,6 +143,8 @@ def backward(
                 slopes[to + places[2 * i + 1]] += entries[i] * given[places[2 * i]]
         elif code == SCAN:
             scan_backward(values, slopes, advance(op, RESULT), op[6], op[7])
+        elif code == WHITENED:
+            whitened_backward(values, slopes, advance(op, 3), length, given, advance(slopes, to))
         elif code == LATTICE:
             table = pointer_to(op[4], np.int64)
             lattice_backward(table, given, advance(values, op[5]), advance(slopes, to))

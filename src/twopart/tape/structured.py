@@ -1,9 +1,9 @@
-"""The tape's two operations that are not element by element: a scan, and a map onto a lattice."""
+"""The tape's operations for series and fields: a scan, whitening in one pass, and lattices."""
 
 import numpy as np
 
 from twopart.compiled.kernel import helper, inline, pointer_to
-from twopart.compiled.lanes import WIDTH, Pointer, advance, load, spread, store
+from twopart.compiled.lanes import WIDTH, Lanes, Pointer, advance, load, spread, store
 from twopart.compiled.linear import clear
 
 ROW_BLOCK = 4  # a lattice's rows, and its coefficients', come in multiples of this
@@ -91,3 +91,42 @@ def scan_backward(values: Pointer, slopes: Pointer, places: Pointer, size: int, 
         if c >= 0:
             slopes[c + at] += given
         at -= step
+
+
+@inline
+def _whitening_inputs(values: Pointer, places: Pointer, i: int) -> tuple[Lanes, ...]:
+    response, gain = load(values, places[1] + i), load(values, places[2] + i)
+    shifted = gain * response + load(values, places[0] + i)
+    return shifted, response, load(values, places[3] + i), load(values, places[4] + i)
+
+
+@helper
+def whitened_forward(values: Pointer, places: Pointer, length: int, out: Pointer) -> Lanes:
+    """out = sd · e, where e = (x + gain · response) · shrinking. Returns −½ Σ e².
+
+    `places` are those of x, the response, the gain, the shrinking and the sd.
+    """
+    squares = spread(0.0)
+    for i in range(0, length, WIDTH):
+        shifted, _, shrinking, sd = _whitening_inputs(values, places, i)
+        standard = shifted * shrinking
+        squares += standard * standard
+        store(out, i, standard * sd)
+    return -0.5 * squares
+
+
+@helper
+def whitened_backward(
+    values: Pointer, slopes: Pointer, places: Pointer, length: int, given: Pointer, of_x: Pointer
+) -> None:
+    of_gain, of_shrinking = advance(slopes, places[2]), advance(slopes, places[3])
+    of_sd = advance(slopes, places[4])
+    for i in range(0, length, WIDTH):
+        shifted, response, shrinking, sd = _whitening_inputs(values, places, i)
+        standard = shifted * shrinking
+        of_standard = load(given, i) * sd - standard
+        of_shifted = of_standard * shrinking
+        store(of_x, i, load(of_x, i) + of_shifted)
+        store(of_gain, i, load(of_gain, i) + of_shifted * response)
+        store(of_shrinking, i, load(of_shrinking, i) + of_standard * shifted)
+        store(of_sd, i, load(of_sd, i) + load(given, i) * standard)

@@ -205,6 +205,23 @@ class Tape:
         self.work += 4 * size
         return result
 
+    def whitened(self, x: Node, response: Node, gain: Node, shrinking: Node, sd: Node) -> Node:
+        """sd · e, where e = (x + gain · response) · shrinking, and has a standard normal prior.
+
+        The response is a constant, and `shrinking` has to be 0 in its padding.
+        """
+        self.addressed.append(np.array([gain.at, shrinking.at, sd.at]))
+        self.work += x.size // WIDTH
+        operands = x, response, gain, shrinking, sd
+        return self._emit(op.WHITENED, x.size, *(each.at for each in operands))
+
+    def without_padding(self, x: Node) -> Node:
+        if x.size == padded(x.size):
+            return x
+        mask, store = self.adjustable(x.size)
+        store[:] = 1.0
+        return x * mask
+
     def lattices(self, down: np.ndarray, across: np.ndarray, slices: list[Node]) -> Node:
         """down · C · across for each slice's coefficients C, one after another."""
         table = np.zeros(8, dtype=np.int64)

@@ -2,9 +2,9 @@
 
 from twopart.terms.fields import Field
 from twopart.terms.layout import Layout
+from twopart.terms.sample import Sample
 from twopart.terms.series import Series
 from twopart.terms.smooths import Smooth
-from twopart.terms.sample import Sample
 from twopart.terms.term import (
     Block,
     Latent,

@@ -114,6 +114,11 @@ class Field(NamedTerm, name="field"):
     def resolution(self) -> Resolution:
         return Resolution(**self.state["resolution"])
 
+    def places(self, maker: ColumnMaker) -> np.ndarray:
+        """Of a table's rows, on its plane."""
+        points = np.column_stack([maker.numbers(each) for each in self.written.coordinates])
+        return self.plane.placed(self.name, points)
+
     def blocks(self) -> list[Block]:
         return [Block(self.parts[0], columns, self.name) for columns in self.columns]
 

@@ -22,6 +22,8 @@ from twopart.tape.structured import ROW_BLOCK
 _PERIOD = 1.2  # over the data's extent
 _LEAST_GAP = 2  # cells between the last node and the first one's repeat
 _CROWDING, _CROWDED = 0.9, 2.5  # how much closer the low frequencies lie, and about how many do
+# The data cover only some of each wave. Whitening for this share of their information mixes best.
+_INFORMED = 0.4
 
 
 def _rounded_up(count: float, block: int) -> int:
@@ -112,7 +114,7 @@ class Lattice:
         """In each coefficient, on average over the times, from the rows' weight at each node."""
         at_nodes = weights.reshape(-1, *self.shape).mean(axis=0)
         down, across = (axis.waves**2 * axis.passed for axis in self.axes)
-        return (down.T @ at_nodes @ across).ravel()
+        return _INFORMED * (down.T @ at_nodes @ across).ravel()
 
     def drawn(self, ranges: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """(node, draw), from the prior with an sd of 1. `ranges` has each axis's draws."""

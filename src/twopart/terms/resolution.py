@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-
-_USUAL_NODES, _LEAST_NODES, _MOST_NODES = 800, 100, 6400  # over the rectangle of the data
+_USUAL_NODES, _LEAST_NODES, _MOST_NODES = 650, 100, 6400  # over the rectangle of the data
 _MOST_VALUES = 20_000  # nodes × times, unless the user asks for more
 _FIRST_PER_PLACE = 2
 _MOST_PER_PLACE = 4  # at one time. The data say little of anything finer
 _MOST_CELLS = 200  # along a side
 AIMED_CELLS = 2.5  # in a range
 LEAST_CELLS = 1.6  # with fewer, a quarter of the field's variance is lost between the nodes
-_WORTHWHILE = 1.2  # times finer
+_WORTHWHILE = 1.4  # times finer, which is twice the nodes
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import pandas as pd
 from twopart.design import Specification, read_rows
 from twopart.errors import ModelError, choices, listed, warn
 from twopart.results.estimate import row_name
-from twopart.tables.dates import date_readings
 from twopart.tables import Source, combined_levels, complete_rows, label
+from twopart.tables.dates import date_readings
 
 NONE = "none"  # the level of a factor that does not apply, such as the dose of an untreated control
 
