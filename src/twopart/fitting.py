@@ -1,6 +1,7 @@
 """The stages of a fit: data to a design, to priors, to log densities, to draws."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ from twopart.terms import Sample, TermPrior
 from twopart.terms.choices import PriorBook
 
 _ENOUGH_TO_VARY = 5  # fewer positive values may all be the same by chance
+
+
+class _TooCoarse(Exception):
+    """A term has changed its state, and its columns have to be made again."""
 
 
 @dataclass(frozen=True)
@@ -88,15 +93,37 @@ class Problem:
             )
         return names
 
-    @serial_algebra()
-    def sample(self, seed: int, chains: int, draws: int, independence: bool = True) -> Fitted:
-        names, posteriors = self._names(chains, draws), self.posteriors()
+    def _refine(self, posterior: Posterior, reported: np.ndarray) -> None:
+        early = dict(zip(posterior.names, reported.T, strict=False))
+        if [term for term in self.learned.layout.terms if term.refine(early)]:
+            raise _TooCoarse
+
+    def _runs(
+        self, seed: int, options: tuple[Any, ...], posteriors: list[Posterior], refining: bool
+    ) -> tuple["Problem", list[Posterior], list[Run]]:
+        """Each posterior's run. One whose field proves too coarse starts again, with closer nodes."""
+        problem, runs = self, list[Run]()
         seeds = np.random.SeedSequence(seed).spawn(len(posteriors))
+        while (k := len(runs)) < len(posteriors):
+            preview = partial(problem._refine, posteriors[k]) if refining else None
+            try:
+                runs.append(run_sampler(posteriors[k], seeds[k], *options, preview))
+            except _TooCoarse:
+                layout = self.learned.design.layout(self.learned.data)
+                problem = self._with_priors(replace(self.learned, layout=layout))
+                problem._names(*options[:2])
+                posteriors = problem.posteriors()
+        return problem, posteriors, runs
+
+    @serial_algebra()
+    def sample(
+        self, seed: int, chains: int, draws: int, independence: bool = True, refining: bool = False
+    ) -> Fitted:
+        """`refining` lets terms change the design, so it is only for one that no fit shares yet."""
+        names, posteriors = self._names(chains, draws), self.posteriors()
         with progress("Sampling", len(posteriors) * chains * (draws + WARMUP)) as advanced:
-            runs = [
-                run_sampler(posterior, own, chains, draws, advanced, independence)
-                for posterior, own in zip(posteriors, seeds, strict=True)
-            ]
+            options = chains, draws, advanced, independence
+            problem, posteriors, runs = self._runs(seed, options, posteriors, refining)
         sample, mixing = _joined(names, posteriors, runs)
         record = SamplerRecord(
             methods=tuple(run.method for run in runs),
@@ -105,22 +132,11 @@ class Problem:
             gradients=sum(run.gradients for run in runs),
             missed_modes=sum(run.missed_modes for run in runs),
         )
-        design, data, layout = self.learned.design, self.learned.data, self.learned.layout
+        design, data, layout = self.learned.design, self.learned.data, problem.learned.layout
         notes = (*self.learned.notes, *sparse_level_notes(design, data, layout, self.observed))
         notes += tuple(dict.fromkeys(note for term in layout.terms for note in term.notes(sample)))
         diagnostics = diagnose(sample, record, mixing)
         return Fitted(design, data, sample, self.book.texts, seed, notes, record, diagnostics)
-
-    def resolved(
-        self, seed: int, chains: int, draws: int, independence: bool = True
-    ) -> tuple["Problem", Fitted]:
-        """A fit whose fields have nodes close enough for their ranges, and its problem."""
-        learned, fit = self.learned, self.sample(seed, chains, draws, independence)
-        if not [term for term in learned.layout.terms if term.refine(fit.sample)]:
-            return self, fit
-        del fit
-        finer = self._with_priors(replace(learned, layout=learned.design.layout(learned.data)))
-        return finer.resolved(seed, chains, draws, independence)
 
     @serial_algebra()
     def sample_prior(self, seed: int, draws: int) -> Fitted:

@@ -60,7 +60,7 @@ class Model(Specification):
         problem = Problem.from_data(self, source)
         if (robust := checked_robust(robust)) and self.survey.labels:
             self.survey.units(problem.learned.data)  # a lonely unit is refused before the sampling
-        problem, own = problem.resolved(checked_seed(seed), chains, draws, sampler == "auto")
+        own = problem.sample(checked_seed(seed), chains, draws, sampler == "auto", refining=True)
         fit = Fit.of(widened(own, problem.book.bounds, robust))
         fit.remember_source(source)
         if not fit.diagnostics.ok:

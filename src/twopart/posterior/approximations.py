@@ -166,7 +166,7 @@ class Approximations:
     def linearised(
         self, program: Program, slot: Slot, points: np.ndarray, caution: float
     ) -> np.ndarray:
-        """Each row's weight and response. The tape multiplies by the scale, so these are over it."""
+        """Each row's weight and response, over the scale that the tape multiplies them by."""
         shares = 1 / self._scales_at(program, slot, points) / len(points)
         exact = self._likelihood[slot.piece].gaussian and slot.predictor == 0
         rows = program.linearise(points, *slot, shares, 0 if exact else caution)

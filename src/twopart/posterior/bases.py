@@ -35,7 +35,7 @@ class _Whitened:
     responses: list[np.ndarray] = field(default_factory=list)  # a store for each slice
     coefficients: list[Node] = field(default_factory=list)
     innovations: list[Node] = field(default_factory=list)  # of linked slices
-    gain: Node | None = None  # of independent ones: how far a response moves their origin
+    share: list[Node] = field(default_factory=list)  # factors of a coefficient over its response
 
 
 class Bases:
@@ -77,9 +77,10 @@ class Bases:
         informed = sd * own.information
         shrinking = informed.fma(sd, 1).rsqrt()
         tape.add(len(responses), shrinking.log())
-        own.gain, shrinking = informed * shrinking, tape.without_padding(shrinking)
+        gain, shrinking = informed * shrinking, tape.without_padding(shrinking)
+        own.share = [gain, shrinking, sd]
         for x, response in zip(own.basis.coordinates, responses, strict=True):
-            own.coefficients.append(tape.whitened(x, response, own.gain, shrinking, sd))
+            own.coefficients.append(tape.whitened(x, response, gain, shrinking, sd))
 
     def _linked(self, own: _Whitened, responses: list[Node]) -> None:
         """The recursions of `series.py`, with a whole slice for each step."""
@@ -157,9 +158,9 @@ def _responses(own: _Whitened, program: Program, peak: np.ndarray) -> np.ndarray
         return program.read(peak, places).reshape(len(values), -1)
 
     basis = own.basis
-    if own.gain:
+    if own.share:
         with np.errstate(all="ignore"):
-            return own.responses + read(basis.coordinates) / read([own.gain])
+            return read(own.coefficients) / read(own.share).prod(axis=0)
     links = [read([each])[0] if isinstance(each, Node) else [each] for each in basis.links]
     with np.errstate(all="ignore"):
         pulls = read(own.innovations) / read(basis.sds)

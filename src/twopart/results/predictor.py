@@ -1,6 +1,7 @@
 """The law of some rows' outcomes in every draw, a block of rows at a time."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -116,9 +117,12 @@ class Predictor:
     def _predictor(self, part: str, rows: Selection) -> np.ndarray:
         columns, values = self._products[part]
         total = values if columns is None else columns[rows] @ values
-        for own in self._gathered[part]:
-            total = total + (self._interpolate(own, rows) if own[1:] else self._gather(*own, rows))
-        return total
+        # Latent effects are in single precision, and so are added to each other first.
+        pieces = (
+            self._interpolate(own, rows) if own[1:] else self._gather(own[0], rows)
+            for own in self._gathered[part]
+        )
+        return total + reduce(np.add, pieces) if self._gathered[part] else total
 
     def predictors(self, rows: Selection, inputs: tuple[str, ...]) -> dict[str, Any]:
         """Those of a law's inputs, each as an array that broadcasts to (row, draw)."""

@@ -42,7 +42,7 @@ class Grid:
         cells = fit.design.read(source, extra=extra, given=lacking, numbers=numbers)
         weights, notes = _areas(cells, area), []
         if exposure in lacking and exposure not in by:
-            # Under a count's hurdle the mean is proportional only near the exposures that were seen.
+            # A count hurdle's mean is proportional only near the exposures that were seen.
             typical = float(np.median(fit.data[exposure]))
             cells, weights = cells.assign(**{str(exposure): typical}), weights / typical
             notes.append(

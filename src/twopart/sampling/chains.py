@@ -12,6 +12,7 @@ from twopart.compiled.threads import map_threads
 from twopart.sampling import nuts
 from twopart.sampling.modes import jump_table, nearest_mode, weighty
 from twopart.sampling.newton import Mode, retune_safely
+from twopart.sampling.normals import standard_normals
 from twopart.sampling.target import JOB_SECONDS, Target
 
 # Rounds of warm-up: iterations of each of four chains, whether to retune the coordinates after
@@ -123,7 +124,7 @@ class Chains:
             chain.tuning[:] = self._step, acceptance, tuned, self._duration
             for first in range(0, draws, length):
                 size = min(length, draws - first)
-                momenta = chain.normal.standard_normal((size * thinning, target.stride))
+                momenta = standard_normals(chain.normal, size * thinning, target.stride)
                 momenta[:, target.dimension :] = 0.0
                 out, divergent = np.empty((size, width)), np.zeros(size, dtype=np.int64)
                 arguments = momenta, size, thinning, width, out, divergent
@@ -137,8 +138,15 @@ class Chains:
         if acceptance:
             self._step = float(np.exp(np.mean([np.log(c.tuning[nuts.STEP]) for c in self._chains])))
 
-    def warm_up(self, acceptance: float, stretch: int, advanced: Callable[[int], None]) -> None:
-        target, count = self.target, len(self._chains)
+    def warm_up(
+        self,
+        acceptance: float,
+        stretch: int,
+        advanced: Callable[[int], None],
+        halving: bool = False,
+    ) -> np.ndarray:
+        """Returns some of its later points. With `halving`, all paths from now on are NUTS's."""
+        target, count, later = self.target, len(self._chains), []
         for number, (length, retune, refit) in enumerate(_ROUNDS):
             length = stretch * max(length, 4 * length // count)
             rows = np.empty((count, length, 2 * target.stride))
@@ -150,7 +158,7 @@ class Chains:
                 advanced(len(out))
 
             # While the coordinates still change, NUTS is the safer guide.
-            timed = target.near_prior and not retune
+            timed = target.near_prior and not retune and not halving
             self._duration = _DURATION * stretch**0.5 * timed
             # A timed path is accepted or not as a whole, so its step is tuned more gently.
             self.run(length, 1, keep, acceptance, tuned=(6.0 if timed else 2.0) * number)
@@ -159,11 +167,14 @@ class Chains:
                 # Gradients that overflow leave the metric as it was, and the diagnostics to speak.
                 with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
                     self._refit(settled[:, : target.stride], settled[:, target.stride :])
-            if retune and target.adjustable:
+            if not retune:
+                later.append(settled[:: -(-len(settled) // 64), : target.stride].copy())
+            elif target.adjustable:
                 points = np.ascontiguousarray(settled[:: -(-len(settled) // 48), : target.stride])
                 retune_safely(target, points, np.array([c.position for c in self._chains]))
         for chain in self._chains:
             chain.settings[nuts.SATURATED] = 0
+        return np.concatenate(later)
 
     def _centred(self, points: np.ndarray) -> np.ndarray:
         """Each point less the mean at its own mode: jumps cover the distance between modes."""

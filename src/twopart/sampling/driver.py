@@ -51,13 +51,17 @@ class Run:
 
     def mixed(self) -> bool:
         """Whether it is as good as its size allows: a short run is not lengthened for its ESS."""
-        exact, rough = self.values
-        self.mixing = np.hstack([bulk_ess_and_rhat(each) for each in self.values])
-        size = self.divergent.size
+        (exact, rough), size = self.values, self.divergent.size
         leniency = max(1.0, _USUAL_DRAWS / self.divergent.shape[1])  # R-hat's noise is as 1 / draws
         limits = 1 + (rhat_limits(len(exact), len(rough)) - 1) * leniency
         enough = max(size / 10, min(ESS_LIMIT, size / 4))
-        return not ((self.mixing[0] <= enough).any() or (self.mixing[1] >= limits).any())
+        self.mixing = np.empty((2, 0))
+        for values in self.values:  # the many effects are looked at only if the parameters pass
+            self.mixing = np.hstack([self.mixing, bulk_ess_and_rhat(values)])
+            ess, rhat = self.mixing
+            if (ess <= enough).any() or (rhat >= limits[: len(rhat)]).any():
+                return False
+        return True
 
     def tails_mixed(self) -> bool:
         return not (tail_ess(self.values[0]) < _TAIL_SHARE * self.divergent.size).any()
@@ -96,7 +100,9 @@ def run_sampler(
     draws: int,
     advanced: Callable[[int], None],
     allow_independence: bool = True,
+    preview: Callable[[np.ndarray], None] | None = None,
 ) -> Run:
+    """`preview` is shown what NUTS reports late in its warm-up, and may end the run by raising."""
     rng = np.random.default_rng(seed.spawn(1)[0])
     modes = find_modes(target, rng)
     refuse_rounding(target, modes[0])
@@ -115,7 +121,9 @@ def run_sampler(
         Chains(target, modes, seed, chains),
         Run.empty("nuts", target, chains, draws),
     )
-    walkers.warm_up(usual_acceptance(target), 1, advanced)
+    early = walkers.warm_up(usual_acceptance(target), 1, advanced)
+    if preview:
+        preview(target.report(early))
     _extend(walkers, run, 0, 1, advanced)
     allowed = 3 * run.gradients + _EXTRA_SECONDS / target.seconds
     thinning, careful = 1, False
@@ -130,15 +138,15 @@ def run_sampler(
             break
         if not careful and (run.divergent.any() or thinning >= 4):
             careful = True
-            walkers.warm_up(
-                _CAREFUL_ACCEPTANCE if run.divergent.any() else usual_acceptance(target),
-                4,
-                advanced,
-            )
+            diverged = bool(run.divergent.any())
+            acceptance = _CAREFUL_ACCEPTANCE if diverged else usual_acceptance(target)
+            walkers.warm_up(acceptance, 4, advanced, halving=diverged)
             _extend(walkers, run, 0, thinning, advanced)
         elif mixed:
             break
         else:
             thinning *= 2
             _extend(walkers, run, _thin(run), thinning, advanced)
+    if run.mixing.shape[1] < sum(target.outputs):
+        run.mixing = np.hstack([run.mixing, bulk_ess_and_rhat(run.values[1])])
     return run

@@ -97,11 +97,10 @@ def _set_energy(chain: Pointer, state: Pointer) -> float:
 
 @helper
 def _leapfrog(
-    chain: Pointer, source: Pointer, state: Pointer, time: float, halvings: int, spare: Pointer
+    chain: Pointer, source: Pointer, state: Pointer, time: float, steps: int, spare: Pointer
 ) -> float:
-    """Take 2^halvings steps from `source` into `state`. Returns the change in energy."""
-    stride, steps = chain[STRIDE], 1 << halvings
-    position, size = advance(state, SCALARS), time / steps
+    """Take these steps from `source` into `state`. Returns the change in energy."""
+    stride, position, size = chain[STRIDE], advance(state, SCALARS), time / steps
     gradient, momentum = advance(position, stride), advance(position, 2 * stride)
     drift = size / (1.0 + 0.25 * size * size) if chain[ROTATES] else size
     start = advance(source, SCALARS)
@@ -116,6 +115,11 @@ def _leapfrog(
     return _set_energy(chain, state) - source[ENERGY]
 
 
+@inline
+def _is_at_wall(state: Pointer) -> bool:
+    return 0.5 < state[LOG_DENSITY] / WALL < 1e9
+
+
 @helper
 def _step(
     chain: Pointer, states: Pointer, edge: Pointer, fresh: Pointer, time: float, initial: float
@@ -126,16 +130,15 @@ def _step(
     """
     check, spare = _state(chain, states, CHECK), _state(chain, states, VELOCITY)
     halvings = np.int64(0)
-    change = _leapfrog(chain, edge, fresh, time, halvings, spare)
+    change = _leapfrog(chain, edge, fresh, time, 1 << halvings, spare)
     chance = math.exp(min(0.0, initial - fresh[ENERGY]))
     while abs(change) > _TOLERANCE and halvings < _MOST_HALVINGS:
         halvings += 1
-        change = _leapfrog(chain, edge, fresh, time, halvings, spare)
+        change = _leapfrog(chain, edge, fresh, time, 1 << halvings, spare)
     if fresh[ENERGY] - initial > _DIVERGENCE:
-        walls = fresh[LOG_DENSITY] / WALL
-        return _REFUSED if 0.5 < walls < 1e9 else _DIVERGED, chance
+        return _REFUSED if _is_at_wall(fresh) else _DIVERGED, chance
     for fewer in range(halvings):
-        if abs(_leapfrog(chain, fresh, check, -time, fewer, spare)) <= _TOLERANCE:
+        if abs(_leapfrog(chain, fresh, check, -time, 1 << fewer, spare)) <= _TOLERANCE:
             return _REFUSED, chance
     return _TAKEN, chance
 
@@ -222,21 +225,18 @@ def _timed_transition(
     """As `_transition`, to the end of a path whose length is drawn beforehand.
 
     In a field, the thousands of quick coordinates turn back long before its sd and range have
-    moved far. The end of a path is twice as far along as a draw from within it.
+    moved far. The end of a path is twice as far along as a draw from within it. With no energy to
+    find on the way, no step is halved, and the path stays in one state, which spares the cache.
     """
-    current, edge = _state(chain, states, CURRENT), _state(chain, states, CURRENT)
-    fresh, other = _state(chain, states, FRONT), _state(chain, states, BACK)
-    initial, step = _set_energy(chain, current), step * (0.85 + 0.3 * _random(chain))
-    steps = math.ceil(duration * (0.4 + 1.2 * _random(chain)) / step)
-    for _ in range(min(steps, 1 << chain[DEPTH])):
-        outcome, _ = _step(chain, states, edge, fresh, step, initial)
-        if outcome != _TAKEN:
-            return 0.0, 1 if outcome == _DIVERGED else 0
-        edge, fresh, other = fresh, other, fresh
-    chance = math.exp(min(0.0, initial - edge[ENERGY]))
+    current, end = _state(chain, states, CURRENT), _state(chain, states, FRONT)
+    step *= 0.85 + 0.3 * _random(chain)
+    steps = min(math.ceil(duration * (0.4 + 1.2 * _random(chain)) / step), 1 << chain[DEPTH])
+    _set_energy(chain, current)
+    change = _leapfrog(chain, current, end, step * steps, steps, _state(chain, states, VELOCITY))
+    chance = math.exp(min(0.0, -change))
     if _random(chain) < chance:
-        copy(current, edge, SCALARS + 2 * chain[STRIDE])
-    return chance, 0
+        copy(current, end, SCALARS + 2 * chain[STRIDE])
+    return chance, 1 if change > _DIVERGENCE and not _is_at_wall(end) else 0
 
 
 @helper

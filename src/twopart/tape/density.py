@@ -206,7 +206,8 @@ def log_density(
         for k in range(batch if wanted else 0):
             values, gradient = _values(program, work, k), advance(gradients, (first + k) * stride)
             clear(gradient, stride)
-            backward(operations, program[LIVE], values, advance(values, apart), gradient)
+            point = advance(points, (first + k) * stride)
+            backward(operations, program[LIVE], point, values, advance(values, apart), gradient)
 
 
 @kernel(types.void(INTEGERS, DOUBLES, DOUBLES, INTEGER, INTEGERS, INTEGER, DOUBLES))

@@ -36,6 +36,7 @@ EXP, LOG, RSQRT, SOFTPLUS = range(10, 14)
 # Last come the places of the derivatives of the result and of the three operands.
 CODE, RESULT, LENGTH, OPERANDS, SLOPES, FIELDS = 0, 1, 2, (3, 4, 5), 9, 13
 IS_VECTOR, IS_SCALAR = -1, 0
+IS_IN_POINT = 8  # the field that says so of the first operand of WHITENED
 ZERO, ONE = -WIDTH, -2 * WIDTH  # constants of every tape
 
 
@@ -73,7 +74,8 @@ def forward(operations: Pointer, count: int, point: Pointer, values: Pointer) ->
             clear(out, length)
             scan_forward(out, a, advance(values, op[4]), advance(values, op[5]), op[6], op[7])
         elif code == WHITENED:
-            summed += whitened_forward(values, advance(op, 3), length, out)
+            source = advance(point, op[3]) if op[IS_IN_POINT] else a
+            summed += whitened_forward(values, source, advance(op, 4), length, out)
         elif code == LATTICE:
             lattice_forward(pointer_to(op[4], np.int64), a, advance(values, op[5]), out)
         else:
@@ -111,7 +113,12 @@ def _push(
 
 @helper
 def backward(
-    operations: Pointer, count: int, values: Pointer, slopes: Pointer, gradient: Pointer
+    operations: Pointer,
+    count: int,
+    point: Pointer,
+    values: Pointer,
+    slopes: Pointer,
+    gradient: Pointer,
 ) -> None:
     """Leaves `slopes` all zero again, as it has to be before the next pass."""
     one = advance(values, ONE)
@@ -144,7 +151,9 @@ def backward(
         elif code == SCAN:
             scan_backward(values, slopes, advance(op, RESULT), op[6], op[7])
         elif code == WHITENED:
-            whitened_backward(values, slopes, advance(op, 3), length, given, advance(slopes, to))
+            x = advance(point if op[IS_IN_POINT] else values, at)
+            of_x = advance(gradient, at) if op[IS_IN_POINT] else advance(slopes, to)
+            whitened_backward(values, slopes, x, advance(op, 4), length, given, of_x)
         elif code == LATTICE:
             table = pointer_to(op[4], np.int64)
             lattice_backward(table, given, advance(values, op[5]), advance(slopes, to))

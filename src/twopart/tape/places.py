@@ -21,13 +21,15 @@ def _movable(table: np.ndarray, addressed: np.ndarray) -> dict[int, int]:
     }
 
 
-def _derivative_fields(code: int) -> range:
+def _derivative_fields(operation: np.ndarray) -> range:
     """Those of an operation's fields for derivatives that it really uses."""
+    code = operation[op.CODE]
     if code == op.SUM:  # three operands, and no result
         return range(op.SLOPES + 1, op.SLOPES + 4)
     if code == op.FMA:
         return range(op.SLOPES, op.SLOPES + 4)
-    operands = 0 if code in (op.SCALAR, op.VECTOR, op.GATHER) else 1
+    from_point = code == op.WHITENED and operation[op.IS_IN_POINT]
+    operands = 0 if from_point or code in (op.SCALAR, op.VECTOR, op.GATHER) else 1
     return range(op.SLOPES, op.SLOPES + 1 + operands)
 
 
@@ -40,7 +42,7 @@ def share_places(table: np.ndarray, addressed: np.ndarray) -> None:
     free: dict[int, list[int]] = {length: [] for length in lengths.values()}
     for operation in table[::-1]:
         code, result = operation[op.CODE], operation[op.RESULT]
-        for field in _derivative_fields(code):
+        for field in _derivative_fields(operation):
             if (vector := operation[field]) in lengths:
                 if vector not in given:
                     spare = free[lengths[vector]]

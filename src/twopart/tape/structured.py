@@ -49,20 +49,20 @@ def _add_product(
 @helper
 def lattice_forward(table: Pointer, coefficients: Pointer, spare: Pointer, nodes: Pointer) -> None:
     down, across = pointer_to(table[DOWN], np.float64), pointer_to(table[ACROSS], np.float64)
-    inner, rows, columns = table[ROWS_IN], table[ROWS_OUT], table[COLUMNS_OUT]
-    clear(spare, inner * columns)
+    inner, rows, columns = table[COLUMNS_IN], table[ROWS_OUT], table[COLUMNS_OUT]
+    clear(spare, rows * inner)
     clear(nodes, rows * columns)
-    _add_product(spare, coefficients, across, inner, table[COLUMNS_IN], columns)
-    _add_product(nodes, down, spare, rows, inner, columns)
+    _add_product(spare, down, coefficients, rows, table[ROWS_IN], inner)
+    _add_product(nodes, spare, across, rows, inner, columns)
 
 
 @helper
 def lattice_backward(table: Pointer, given: Pointer, spare: Pointer, slopes: Pointer) -> None:
     down, across = pointer_to(table[DOWN_T], np.float64), pointer_to(table[ACROSS_T], np.float64)
-    inner, columns = table[ROWS_IN], table[COLUMNS_OUT]
-    clear(spare, inner * columns)
-    _add_product(spare, down, given, inner, table[ROWS_OUT], columns)
-    _add_product(slopes, spare, across, inner, columns, table[COLUMNS_IN])
+    inner, rows = table[COLUMNS_IN], table[ROWS_OUT]
+    clear(spare, rows * inner)
+    _add_product(spare, given, across, rows, table[COLUMNS_OUT], inner)
+    _add_product(slopes, down, spare, table[ROWS_IN], rows, inner)
 
 
 @helper
@@ -94,21 +94,23 @@ def scan_backward(values: Pointer, slopes: Pointer, places: Pointer, size: int, 
 
 
 @inline
-def _whitening_inputs(values: Pointer, places: Pointer, i: int) -> tuple[Lanes, ...]:
-    response, gain = load(values, places[1] + i), load(values, places[2] + i)
-    shifted = gain * response + load(values, places[0] + i)
-    return shifted, response, load(values, places[3] + i), load(values, places[4] + i)
+def _whitening_inputs(values: Pointer, x: Pointer, places: Pointer, i: int) -> tuple[Lanes, ...]:
+    response, gain = load(values, places[0] + i), load(values, places[1] + i)
+    shifted = gain * response + load(x, i)
+    return shifted, response, load(values, places[2] + i), load(values, places[3] + i)
 
 
 @helper
-def whitened_forward(values: Pointer, places: Pointer, length: int, out: Pointer) -> Lanes:
+def whitened_forward(
+    values: Pointer, x: Pointer, places: Pointer, length: int, out: Pointer
+) -> Lanes:
     """out = sd · e, where e = (x + gain · response) · shrinking. Returns −½ Σ e².
 
-    `places` are those of x, the response, the gain, the shrinking and the sd.
+    `places` are those of the response, the gain, the shrinking and the sd.
     """
     squares = spread(0.0)
     for i in range(0, length, WIDTH):
-        shifted, _, shrinking, sd = _whitening_inputs(values, places, i)
+        shifted, _, shrinking, sd = _whitening_inputs(values, x, places, i)
         standard = shifted * shrinking
         squares += standard * standard
         store(out, i, standard * sd)
@@ -117,12 +119,18 @@ def whitened_forward(values: Pointer, places: Pointer, length: int, out: Pointer
 
 @helper
 def whitened_backward(
-    values: Pointer, slopes: Pointer, places: Pointer, length: int, given: Pointer, of_x: Pointer
+    values: Pointer,
+    slopes: Pointer,
+    x: Pointer,
+    places: Pointer,
+    length: int,
+    given: Pointer,
+    of_x: Pointer,
 ) -> None:
-    of_gain, of_shrinking = advance(slopes, places[2]), advance(slopes, places[3])
-    of_sd = advance(slopes, places[4])
+    of_gain, of_shrinking = advance(slopes, places[1]), advance(slopes, places[2])
+    of_sd = advance(slopes, places[3])
     for i in range(0, length, WIDTH):
-        shifted, response, shrinking, sd = _whitening_inputs(values, places, i)
+        shifted, response, shrinking, sd = _whitening_inputs(values, x, places, i)
         standard = shifted * shrinking
         of_standard = load(given, i) * sd - standard
         of_shifted = of_standard * shrinking

@@ -197,7 +197,7 @@ class Tape:
         return self._whole(self._emit(op.SPARSE, rows, *fields)), entries
 
     def scan(self, a: Value, b: Value, c: Value, step: int) -> Node:
-        """Each entry is c + a·y / (1 + b·y), where y is the one before, or after if `step` is −1."""
+        """Each entry is c + a·y / (1 + b·y). y is the one before, or after if `step` is −1."""
         operands = [self.node(each) for each in (a, b, c)]
         size = operands[0].size
         result = self._emit(op.SCAN, size, *(each.at for each in operands), size, step)
@@ -208,12 +208,16 @@ class Tape:
     def whitened(self, x: Node, response: Node, gain: Node, shrinking: Node, sd: Node) -> Node:
         """sd · e, where e = (x + gain · response) · shrinking, and has a standard normal prior.
 
-        The response is a constant, and `shrinking` has to be 0 in its padding.
+        The response is a constant, and `shrinking` has to be 0 in its padding. Nothing else may use
+        x: if it is an unknown, it is read straight from the point, and never copied.
         """
         self.addressed.append(np.array([gain.at, shrinking.at, sd.at]))
-        self.work += x.size // WIDTH
-        operands = x, response, gain, shrinking, sd
-        return self._emit(op.WHITENED, x.size, *(each.at for each in operands))
+        at, is_in_point = x.at, False
+        for copying in [each for each in self.operations if each[:2] == (op.VECTOR, x.at)]:
+            self.operations.remove(copying)
+            at, is_in_point = copying[op.OPERANDS[0]], True
+        places = (each.at for each in (response, gain, shrinking, sd))
+        return self._emit(op.WHITENED, x.size, at, *places, is_in_point)
 
     def without_padding(self, x: Node) -> Node:
         if x.size == padded(x.size):
@@ -234,10 +238,10 @@ class Tape:
             store[:] = matrix.ravel()
             table[field] = self._address(store)
         spare, nodes = self.size, len(down) * across.shape[1]
-        self.size += down.shape[1] * across.shape[1]
+        self.size += len(down) * len(across)
         address = self._address(table)
         results = [self._emit(op.LATTICE, nodes, each.at, address, spare) for each in slices]
         self.addressed.append(np.array([each.at for each in results]))
-        products = down.shape[1] * (across.size + nodes)
+        products = len(across) * (down.size + nodes)
         self.work += len(slices) * products // (8 * WIDTH)
         return Node(self, results[0].at, nodes * len(slices))

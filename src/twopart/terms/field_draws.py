@@ -12,7 +12,7 @@ from twopart.terms.sample import Sample
 from twopart.terms.term import TermDraws, term_rng
 from twopart.terms.times import Process
 
-_SPARE_FIELDS = 512  # drawn once, and dealt out among the draws, for nodes beyond the lattice
+_SPARE_FIELDS = 256  # drawn once, and dealt out among the draws, for nodes beyond the lattice
 
 
 def matern(distance: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ class FieldLaw:
         """(node, draw) at each time."""
         sd, ranges = sample.flat[self.sd], [sample.flat[name] for name in self.ranges]
         return self.process.extended(
-            known, wanted, sample.flat, lambda: sd * self.lattice.drawn(ranges, rng)
+            known, wanted, sample.flat, lambda: sd * self.lattice.drawn(ranges, len(sd), rng)
         )
 
 
@@ -103,10 +103,10 @@ class FieldDraws(TermDraws):
     def _fresh(self, times: np.ndarray, nodes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Values from the prior, for which nodes beyond the lattice borrow their mirror images."""
         law, flat, shape = self._law, self._sample.flat, self._law.lattice.shape
-        ranges = [np.full(_SPARE_FIELDS, np.median(flat[name])) for name in law.ranges]
+        ranges = [np.median(flat[name]) for name in law.ranges]
         images = np.ravel_multi_index(tuple(map(_reflected, nodes.T, shape)), shape)
         needed, places = np.unique(images, return_inverse=True)
-        spare = law.lattice.drawn(ranges, rng)[needed]
+        spare = law.lattice.drawn(ranges, _SPARE_FIELDS, rng)[needed]
 
         def noise() -> np.ndarray:
             return flat[law.sd] * spare[:, rng.integers(_SPARE_FIELDS, size=self._sample.size)]

@@ -1,6 +1,7 @@
 """Matérn fields in space, or in space and time: field(X, Y) and field(X, Y, time=year)."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -153,16 +154,18 @@ class Field(NamedTerm, name="field"):
         fields = self.law.extended(sample, {}, self.law.times, rng)
         return {self.name: np.concatenate([fields[time] for time in self.law.times]).ravel()}
 
-    def _ranges(self, sample: Sample) -> np.ndarray:
-        return np.array([np.median(sample.flat[name]) for name in self.law.ranges])
+    def _ranges(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.array([np.median(draws[name]) for name in self.law.ranges])
 
-    def refine(self, sample: Sample) -> bool:
-        if finer := self.resolution.finer(self._ranges(sample)):
+    def refine(self, early: Mapping[str, np.ndarray]) -> bool:
+        if self.law.sd not in early:
+            return False
+        if finer := self.resolution.finer(self._ranges(early)):
             self.state["resolution"] = asdict(finer)
         return finer is not None
 
     def notes(self, sample: Sample) -> list[str]:
-        ranges, resolution = self._ranges(sample), self.resolution
+        ranges, resolution = self._ranges(sample.flat), self.resolution
         if not (coarse := resolution.too_coarse(ranges)).any():
             return []
         axis, unit = int(coarse.argmax()), "" if self.plane.longitude is None else " km"

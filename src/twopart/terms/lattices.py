@@ -105,7 +105,7 @@ class Lattice:
         return down * self.down.spacing**2 + across * self.across.spacing**2
 
     def sds(self, down_range: Any, across_range: Any) -> Any:
-        """Of the coefficients, for a field with an sd of 1. It takes numbers or the tape's nodes."""
+        """Of the coefficients, for a field with an sd of 1. It takes numbers or tape nodes."""
         down, across = self.squared_frequencies
         falling = down_range**2 * (down / 8) + across_range**2 * (across / 8) + 1
         return (falling**-0.5) ** 2 * (down_range * across_range * (1 / (8 * np.pi))) ** 0.5
@@ -116,13 +116,13 @@ class Lattice:
         down, across = (axis.waves**2 * axis.passed for axis in self.axes)
         return _INFORMED * (down.T @ at_nodes @ across).ravel()
 
-    def drawn(self, ranges: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-        """(node, draw), from the prior with an sd of 1. `ranges` has each axis's draws."""
-        sds = self.sds(*(each[:, None].astype(np.float32) for each in ranges))
-        coefficients = sds * rng.standard_normal(sds.shape, np.float32)
-        down, across = self.down.waves, self.across.waves
-        nodes = down @ coefficients.reshape(len(sds), down.shape[1], -1) @ across.T
-        return np.ascontiguousarray(nodes.reshape(len(sds), -1).T, np.float32)
+    def drawn(self, ranges: list[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+        """(node, draw), from the prior with an sd of 1. Each axis has a range, or draws of one."""
+        sds = self.sds(*(np.reshape(each, (-1, 1)) for each in ranges)).astype(np.float32)
+        coefficients = sds * rng.standard_normal((count, sds.shape[1]), np.float32)
+        down, across = (axis.waves.astype(np.float32) for axis in self.axes)
+        nodes = down @ coefficients.reshape(count, down.shape[1], -1) @ across.T
+        return np.ascontiguousarray(nodes.reshape(count, -1).T)
 
 
 def corners(cells: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ term's parameters.
 import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -122,8 +122,8 @@ class Term(ABC):
         """New latent values from their prior, given a sample of one draw of the parameters."""
         return {}
 
-    def refine(self, sample: Sample) -> bool:
-        """Change its state if this sample shows that its columns are too coarse, and say so."""
+    def refine(self, early: Mapping[str, np.ndarray]) -> bool:
+        """Change its state if early draws of some parameters show its columns to be too coarse."""
         return False
 
     def notes(self, sample: Sample) -> list[str]:
