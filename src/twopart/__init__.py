@@ -23,6 +23,7 @@ _HOMES = {
     "Model": "api",
     "trial_model": "analyses.presets",
     "analyse_trial": "analyses.trials",
+    "survey_index": "analyses.indices",
     "experiment": "analyses.experiments",
     "power": "analyses.experiments",
     "TwoPartRegressor": "analyses.regressor",
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from twopart import datasets, plots, priors  # noqa: F401
     from twopart.analyses.comparison import compare, cross_validate  # noqa: F401
     from twopart.analyses.experiments import experiment, power  # noqa: F401
+    from twopart.analyses.indices import survey_index  # noqa: F401
     from twopart.analyses.presets import trial_model  # noqa: F401
     from twopart.analyses.regressor import TwoPartRegressor  # noqa: F401
     from twopart.analyses.studies import prior_sensitivity, simulation_study  # noqa: F401

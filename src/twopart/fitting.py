@@ -101,7 +101,7 @@ class Problem:
     def _runs(
         self, seed: int, options: tuple[Any, ...], posteriors: list[Posterior], refining: bool
     ) -> tuple["Problem", list[Posterior], list[Run]]:
-        """Each posterior's run. One whose field proves too coarse starts again, with closer nodes."""
+        """Each posterior's run. One whose field proves too coarse starts again, finer."""
         problem, runs = self, list[Run]()
         seeds = np.random.SeedSequence(seed).spawn(len(posteriors))
         while (k := len(runs)) < len(posteriors):

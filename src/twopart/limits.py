@@ -13,6 +13,7 @@ LETTER_ROWS = 300  # that are compared with each other for letter groups
 BASIS_COLUMNS = 200  # of a spline or a polynomial
 FIELD_VALUES = 100_000  # nodes × times of one field
 FIELD_TIMES = 250
+PANELS = 36  # of one figure
 GROUP_LEVELS = 200_000
 CORRELATED_EFFECTS = 12
 COUNT = 2**53  # beyond it, not every whole number can be held

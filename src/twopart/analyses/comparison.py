@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from twopart.api import Fit, Model
 from twopart.checking.jobs import Failure, failure_note, run_many, seeds_for
 from twopart.checking.loo import log_mean_exp, loo, sum_and_error
+from twopart.columns.places import places_in
 from twopart.design import read_rows
 from twopart.errors import DataError, ModelError, checked_count, checked_seed, printable, warn
 from twopart.fitting import Problem
@@ -20,6 +22,8 @@ from twopart.results.estimate import flagged
 from twopart.results.quantities import Quantity, resolve
 from twopart.tables import Source, combined_levels, complete_rows, ordered_levels
 from twopart.tables.text import number
+
+_BLOCKS_PER_FOLD = 5
 
 
 def _refuse_unlike(fits: Mapping[str, Fit]) -> None:
@@ -87,11 +91,12 @@ class CrossValidation:
     predictions: pd.Series  # NaN for an incomplete row, and in a fold that failed
     folds: pd.DataFrame
     notes: tuple[str, ...]
+    blocks: str = ""  # how the folds were made, if by place
 
     def __repr__(self) -> str:
         figures = (
-            f"Cross-validation over {len(self.folds)} folds: RMSE {number(self.rmse)}, elpd "
-            f"{self.elpd:,.1f} (standard error {number(self.se)})."
+            f"Cross-validation over {len(self.folds)} folds{self.blocks}: RMSE "
+            f"{number(self.rmse)}, elpd {self.elpd:,.1f} (standard error {number(self.se)})."
         )
         return printable("\n".join([figures, *self.notes]))
 
@@ -142,11 +147,41 @@ def _random_folds(
     return rows, codes, dealt[rows, codes] * (weights / occurrences)[rows]
 
 
+def _square_blocks(places: np.ndarray, folds: int, side: float | None) -> tuple[np.ndarray, float]:
+    """Each row's square, and their side. By default, a few for each fold have rows in them."""
+
+    def squares(side: float) -> np.ndarray:
+        return np.unique(np.floor(places / side), axis=0, return_inverse=True)[1].ravel()
+
+    if side is None:
+        wanted = min(_BLOCKS_PER_FOLD * folds, len(np.unique(places, axis=0)))
+        side = 1.001 * (places.max() or 1)
+        while squares(side).max() + 1 < wanted:
+            side *= 0.9
+    elif not (isinstance(side, Real) and 0 < side < np.inf):
+        raise ModelError(f"block_size is a positive number, the side of a square, not {side!r}.")
+    if (count := squares(side).max() + 1) < folds:
+        raise DataError(
+            f"The rows lie in {count} squares of side {side:.3g}: too few for the folds."
+        )
+    return squares(side), side
+
+
+def _dealt(units: np.ndarray, folds: int, seed: int) -> tuple[np.ndarray, list[Any]]:
+    """Each row's fold, with every unit kept whole; and the folds' names."""
+    units = np.unique(units, return_inverse=True)[1]
+    count = checked_count("folds", folds, units.max() + 1, least=2)
+    codes = np.random.default_rng(seed).permutation(units.max() + 1)[units] % count
+    return codes, list(range(1, count + 1))
+
+
 def cross_validate(
     model: Model,
     data: Any,
     *,
     folds: int | str,
+    space: Any = None,
+    block_size: float | None = None,
     by: Any = None,
     quantity: str | Quantity | None = None,
     point: str = "mean",
@@ -154,6 +189,9 @@ def cross_validate(
     n_jobs: int | None = None,
 ) -> CrossValidation:
     """`folds` is a number of random folds, or a column whose groups are left out in turn.
+
+    With `space`, the two columns of coordinates, folds are made of squares with sides of
+    `block_size`, so that a row is predicted without its near neighbours.
 
     A prediction is the quantity's posterior mean: for the row itself, or with `by` averaged over
     the fitted rows of the row's group. The quantity is the mean; with `by` and a lognormal body,
@@ -164,7 +202,10 @@ def cross_validate(
         raise ModelError(f"point is 'mean' or 'median', and not {point!r}.")
     seed, by, source = checked_seed(seed), as_list(by), model.source_for(data)
     model, extra = model.written_out(source), [*by, *([folds] if isinstance(folds, str) else [])]
-    whole, _ = read_rows(model, source, extra=extra)
+    space, blocks = as_list(space), ""
+    if (space and isinstance(folds, str)) or (block_size is not None and not space):
+        raise ModelError('Spatial blocks take a number of folds, and space=["X", "Y"].')
+    whole, _ = read_rows(model, source, extra=[*extra, *space])
     kept = complete_rows(whole)[0]
     problem = Problem.from_data(model, Source.of_rows(kept))
     places = np.flatnonzero(whole.notna().all(axis=1))[model.outcome.counted(kept)]
@@ -173,12 +214,14 @@ def cross_validate(
     if isinstance(folds, str):
         codes, names = ordered_levels(whole[folds].iloc[places])
         checked_count(f"The number of groups in {folds}", len(names), 10_000, least=2)
+    elif space:
+        checked_count("folds", folds, len(places), least=2)
+        squares, side = _square_blocks(places_in(whole.iloc[places], space), folds, block_size)
+        codes, names = _dealt(squares, folds, seed)
+        blocks = f" of {squares.max() + 1} squares with sides of {number(side)}"
     elif model.survey.cluster:  # a cluster's other rows would give its own away
         clusters = combined_levels(kept, model.survey.labels)[0][model.outcome.counted(kept)]
-        count = checked_count("folds", folds, len(np.unique(clusters)), least=2)
-        clusters = np.unique(clusters, return_inverse=True)[1]
-        codes = np.random.default_rng(seed).permutation(clusters.max() + 1)[clusters] % count
-        names = list(range(1, count + 1))
+        codes, names = _dealt(clusters, folds, seed)
     else:
         count = checked_count("folds", folds, int(np.ceil(counts).sum()), least=2)
         pieces, codes, counts = _random_folds(counts, count, np.random.default_rng(seed))
@@ -227,4 +270,5 @@ def cross_validate(
         pd.Series(predictions, index, name="prediction"),
         table,
         tuple(notes),
+        blocks,
     )

@@ -42,9 +42,14 @@ class Fit(Fitted):
 
     estimate_class = Estimate
 
-    def check(self, by: Any = None, seed: int | None = None) -> Check:
-        """Predictive checks. `by` adds columns to check by; the model's own are always used."""
-        return Check(**vars(check(self, by, seed)))
+    def check(
+        self, by: Any = None, seed: int | None = None, *, space: Any = None, time: Any = None
+    ) -> Check:
+        """Predictive checks. `by` adds columns to check by; the model's own are always used.
+
+        `space`, two columns, and `time` add places and times to look for correlation in.
+        """
+        return Check(**vars(check(self, by, seed, space, time)))
 
     def loo(self, refit: bool | int | str = True, n_jobs: int | None = None) -> Loo:
         """Leave-one-out cross-validation by PSIS, with exact refits where that is unreliable."""

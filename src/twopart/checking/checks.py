@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from twopart.checking.neighbours import Neighbours, ways_to_be_near
 from twopart.checking.residuals import Residuals, event_test, grouped_event_test, smooth_test
 from twopart.errors import ModelError, checked_seed, printable
 from twopart.families import Family, Observations
@@ -51,6 +52,7 @@ class CheckData:
     replicated: np.ndarray  # (row, draw)
     residuals: np.ndarray  # randomised quantile residuals, as normal scores
     groups: dict[str, tuple[np.ndarray, list[Any]]]
+    neighbours: Neighbours
 
     @property
     def ok(self) -> bool:
@@ -147,6 +149,8 @@ def _is_free_in(fit: FitData, name: str) -> bool:
         name in fit.design.categories or fit.data[name].nunique() <= 2
     ):
         return True
+    if any(name in each.roles() for call in level.calls for each in call.variables):
+        return True
     return any(each.function in BASES and name in each.roles() for each in level.expressions())
 
 
@@ -177,6 +181,13 @@ def _body_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) -
         yield Test(
             "spread by group", p, f"The model misses how the spread varies with {name}.", fix
         )
+
+
+def _correlation_tests(neighbours: Neighbours) -> Iterator[Test]:
+    if ways := {way.name: way for way in neighbours.ways}:
+        p, name = _worst({name: neighbours.p_value(way) for name, way in ways.items()})
+        said = f"Rows that are near in {name} are more alike than the model says."
+        yield Test("correlation of neighbours", p, said, ways[name].remedy)
 
 
 def _statistics(y: np.ndarray, ones: bool) -> dict[str, np.ndarray]:
@@ -250,21 +261,28 @@ def _checked_rows(fit: FitData, rng: np.random.Generator) -> np.ndarray:
     return np.minimum(np.searchsorted(fit.frequencies.cumsum(), chosen), fit.n_rows - 1)
 
 
-def check(fit: FitData, by: Any = None, seed: int | None = None) -> CheckData:
-    """`by` adds columns to check by; the model's own predictors are always used."""
+def check(
+    fit: FitData, by: Any = None, seed: int | None = None, space: Any = None, time: Any = None
+) -> CheckData:
+    """`by`, `space` and `time` add columns to check by; the model's own are always used."""
     if fit.record is None:
         raise ModelError("Checks need a fit to data; they cover its prior too.")
     fit = fit.unwidened()
     seed, by = checked_seed(fit.seed if seed is None else seed), as_list(by)
     rng, ones = np.random.default_rng(seed), fit.family.gate.gives_ones
     chosen = _checked_rows(fit, rng)
-    rows, observed = fit.rows(extra=by).iloc[chosen], fit.observed.take(chosen)
+    extra = list(dict.fromkeys([*by, *as_list(space), *as_list(time)]))
+    rows, observed = fit.rows(extra=extra).iloc[chosen], fit.observed.take(chosen)
     noise, groups = rng.random(len(rows)), _groups(fit, rows, by)
 
     fewer = fit.thinned(int(np.clip(_RESIDUAL_VALUES // len(rows), 20, 200)))
     found = Residuals.of(fit.family, fewer.predictor(rows).law(slice(None)), observed, noise)
     codes = {name: own for name, (own, _) in groups.items()}
     tests = [*_spike_tests(fit, found, codes), *_body_tests(fit, found, codes)]
+    once = np.unique(chosen, return_index=True)[1]  # a row's repeats are no neighbours of it
+    ways = ways_to_be_near(fit, rows.iloc[once], as_list(space), time)
+    neighbours = Neighbours.of(ways, found.uniform[once])
+    tests += _correlation_tests(neighbours)
 
     y, replicated = _completed(fit, rows, observed, noise), _replicate(fit.thinned(200), rows, seed)
     problem = Problem.of(fit)
@@ -293,4 +311,5 @@ def check(fit: FitData, by: Any = None, seed: int | None = None) -> CheckData:
         replicated,
         scores,
         groups,
+        neighbours,
     )

@@ -13,6 +13,7 @@ from twopart.cli.options import (
     Numbers,
     SomeNames,
     Table,
+    amount_or_name,
     number_or_name,
     pairs,
     parse_allocation,
@@ -35,6 +36,7 @@ FILE is CSV, TSV, Excel, ODS, Parquet, Stata, SPSS or SAS; - is standard input. 
   twopart trial plots.xlsx --outcome weeds --treatment crop --block block
   twopart experiment ab.csv --outcome revenue --treatment arm
   twopart power pilot.csv --outcome revenue --lift 0.05 --solve size
+  twopart index tows.csv --grid grid.csv --outcome density --time year
   twopart fit data.csv "y ~ x + (1|site)" --family hurdle_gamma""",
 )
 _DEFAULTS = Common()
@@ -81,6 +83,8 @@ def trial(
     plot: Names = None,
     site: Names = None,
     time: str | None = None,
+    row: str | None = None,
+    column: str | None = None,
     covariates: Names = None,
     maximum: float | None = None,
     trials: str | None = None,
@@ -113,7 +117,9 @@ def trial(
         whole_plot: The factors that were applied to whole plots.
         plot: Tells apart plots with one treatment in one block; otherwise they are subsamples.
         site: One column or several, such as a farm and a year. Blocks are taken within it.
-        time: The dates on which the same plots were measured.
+        time: The dates on which the same plots were measured. Near ones may be more alike.
+        row: Each plot's row in the field, as a number. With --column, it adds a spatial trend.
+        column: Each plot's column in the field, as a number.
         covariates: Columns that the treatments cannot have changed.
         maximum: The outcome's upper bound: 100 for a percentage.
         trials: The column of totals that counts are out of, or one total for all rows.
@@ -142,6 +148,8 @@ def trial(
         plot=plot,
         site=site,
         time=time,
+        row=row,
+        column=column,
         covariates=covariates,
         maximum=maximum,
         trials=number_or_name(trials),
@@ -336,6 +344,83 @@ def power(
         **common.reading,
     )
     common.show(lambda _: plan_document(table, solve, level, unit, seed))
+
+
+@app.command
+def index(
+    file: Table,
+    /,
+    *,
+    grid: Path,
+    outcome: str,
+    time: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    covariates: Names = None,
+    terms: str | None = None,
+    exposure: str | None = None,
+    area: str = "1",
+    by: Names = None,
+    family: str | None = None,
+    process: Literal["iid", "ar1", "rw", "off"] = "iid",
+    resolution: float | None = None,
+    prior: list[str] | None = None,
+    output: Path | None = None,
+    save: Path | None = None,
+    common: Common = _DEFAULTS,
+) -> None:
+    """Turn a survey into an index: the total over a grid, at each time.
+
+    Example: twopart index tows.csv --grid grid.csv --outcome density --time year
+        --covariates depth --area 4 --report index.html
+
+    Args:
+        file: The survey, with a row for each sample.
+        grid: A table with a row for each cell of the area: its coordinates and covariates.
+        outcome: The measured column: a density, or with --exposure a catch.
+        time: The column of years, or other times.
+        x: The first coordinate, or the longitude. Columns such as X and Y need no naming.
+        y: The second coordinate, or the latitude.
+        covariates: Columns that the grid has too, such as depth. Each number gets a smooth.
+        terms: More terms, as a formula has them, such as "(1|vessel)".
+        exposure: A column of effort, such as the area swept.
+        area: Each cell's area, or the grid's column of them.
+        by: The grid's columns of regions, for a total in each.
+        family: By default negbinomial for counts, and otherwise hurdle_gamma.
+        process: How the field of one time follows the last; off leaves only the lasting field.
+        resolution: The distance between a field's nodes. By default it is chosen from the range.
+        prior: Such as "range=LogNormal(3, 0.5)". May be repeated.
+        output: Also write the index as CSV.
+        save: Keep the fit in this file.
+    """
+    from twopart.tables import write_csv
+
+    common.check([file, grid], output, save)
+    result = tp.survey_index(
+        file,
+        grid,
+        outcome=outcome,
+        time=time,
+        x=x,
+        y=y,
+        covariates=covariates,
+        terms=terms,
+        exposure=exposure,
+        area=amount_or_name(area),
+        by=by,
+        family=family,
+        process=process,
+        resolution=resolution,
+        priors=parse_priors(prior),
+        seed=common.seed,
+        **common.reading,
+    )
+    if save:
+        result.fit.save(save)
+    if output:
+        warning = {"warning": result.fit.warning} if result.fit.warning else {}
+        write_csv(result.table.assign(**warning), output, [file, grid])
+    common.show(result.document)
 
 
 @app.command

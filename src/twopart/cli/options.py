@@ -111,6 +111,13 @@ def number_or_name(given: str | None) -> int | str | None:
     return int(given) if given and given.isdecimal() else given
 
 
+def amount_or_name(given: str) -> float | str:
+    try:
+        return float(given)
+    except ValueError:
+        return given
+
+
 def parse_labels(given: list[str] | None) -> dict[str, str]:
     """NAME=WORDS options. The words may hold anything."""
     if not all("=" in each for each in given or ()):

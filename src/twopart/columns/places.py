@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from twopart.errors import DataError
+from twopart.errors import DataError, ModelError
 
 EARTH_RADIUS = 6371.0  # km
 _FURTHEST = 5000.0  # km from the middle, where the map stretches distances by a ninth
@@ -98,3 +99,16 @@ def learn_plane(
     along = flat @ axes
     sides = {"corner": along.min(axis=0).tolist(), "extent": np.ptp(along, axis=0).tolist()}
     return asdict(plane) | sides | {"axes": axes.tolist()}
+
+
+def places_in(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """Two columns as places on a plane, in km if they are degrees."""
+    if len(set(names)) != 2:
+        raise ModelError(
+            f'space names the two columns of coordinates, like ["X", "Y"]: not {names}.'
+        )
+    points = frame[names].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    if not np.isfinite(points).all():
+        raise DataError(f"The coordinates {names[0]} and {names[1]} must be numbers in every row.")
+    text = ", ".join(names)
+    return Plane(**learn_plane(text, names, points, None, turned=False)).placed(text, points)

@@ -1,4 +1,4 @@
-"""Small example tables: five simulated ones and one real experiment."""
+"""Small example tables: seven simulated ones and one real experiment."""
 
 from pathlib import Path
 
@@ -20,6 +20,12 @@ _DESCRIPTIONS = {
         "A simulated series of trials: 5 cover crops in 4 blocks, on 3 farms in 2 years. The "
         "outcome, weeds, is in grams."
     ),
+    "survey": (
+        "A simulated trawl survey: 150 tows in each of 5 years, at X and Y in km. The outcome, "
+        "density, is in kg/km². The true totals over survey_grid are 184, 221, 145, 109 and 84 "
+        "tonnes."
+    ),
+    "survey_grid": "The simulated survey's area, in cells of 3 × 3 km, with their depth in metres.",
     "watch_time": (
         "A simulated A/B test on videos, with the covariates genre, length and popular_channel. "
         "The outcome, watch_time, is in hours, and the true effect of treatment on its mean "

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from twopart import limits
 from twopart.checking.checks import CheckData, check
 from twopart.display.document import Document
 from twopart.display.findings import (
@@ -22,6 +23,7 @@ from twopart.results.row_samples import SampledAverages
 from twopart.results.summaries import brief
 from twopart.tables import combined_levels, label
 from twopart.tables.text import number, with_interval
+from twopart.terms import Field, Smooth
 from twopart.version import __version__
 
 _MOST_EFFECTS = 12
@@ -29,7 +31,11 @@ _EFFECT_ROWS = 2000, 20_000  # at every draw, and at one
 _MOST_LEVELS = 40
 _HEADINGS = {"p_zero": "chance of a zero", "mean_positive": "mean where positive"}
 _SPELLINGS = {"negbin": "negative bin", "betabin": "beta-bin", "tweedie": "Tweedie"}
-_SAMPLERS = {"nuts": "the No-U-Turn sampler", "independence": "independence Metropolis–Hastings"}
+_SAMPLERS = {
+    "nuts": "the No-U-Turn sampler",
+    "hamiltonian": "Hamiltonian Monte Carlo",
+    "independence": "independence Metropolis–Hastings",
+}
 
 
 def plotted(name: str, *arguments: Any, **options: Any) -> Any:
@@ -88,6 +94,9 @@ def check_section(document: Document, fit: Fitted, checked: CheckData | None = N
     document.figure(
         "The data beside data simulated from the fitted model.", plotted("checks", checked)
     )
+    if checked.neighbours.ways:
+        caption = "Correlation left among the residuals of neighbouring rows."
+        document.figure(caption, plotted("checks", checked, "correlation"))
     document.say(str(fit.diagnostics))
     document.figure("Traces of the parameters that mixed most slowly.", plotted("traces", fit))
 
@@ -162,6 +171,18 @@ def _effects_section(document: Document, fit: Fitted) -> None:
         document.figure(caption, plotted("curves", fit, name))
 
 
+def terms_section(document: Document, fit: Fitted) -> None:
+    """Figures of the smooths and the fields, as far as they can be read."""
+    for term in fit.layout.terms:
+        if isinstance(term, Smooth) and len(term.bends) <= limits.PANELS:
+            name, meaning = f"{term.parts[0]}|{term.text}", fit.family.meaning(term.parts[0])
+            caption = f"The {meaning} along {term.text}, with the other terms at their average."
+            document.figure(caption, plotted("smooths", fit, name))
+        elif isinstance(term, Field) and len(term.law.times) <= limits.PANELS:
+            caption = f"The posterior mean of {term.name}."
+            document.figure(caption, plotted("field", fit, term.name))
+
+
 def _grouped_section(document: Document, fit: Fitted, by: list[str], at: Any) -> None:
     groups = len(combined_levels(fit.rows(extra=by), by)[1])
     grouped = averages_of(fit.thinned(max(200, HELD_VALUES // groups)), by, at)
@@ -205,6 +226,7 @@ def fit_document(
         _effects_table(document, fewer_draws(fit).effects(scale=effects, at=at))
     if full:
         _effects_section(document, fit)
+        terms_section(document, fit)
         check_section(document, fit, found.checked)
     model_section(document, fit)
     if full:

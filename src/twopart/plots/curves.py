@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 
 from twopart.columns.matrices import INTERCEPT
-from twopart.errors import ModelError, choices
+from twopart.errors import LimitError, ModelError, choices
 from twopart.plots.style import COLOURS, axes, legend, log_axis, plain, titled
 from twopart.results import Fitted
-from twopart.results.averages import Averager
-from twopart.results.estimate import summarise
+from twopart.results.averages import Averager, as_list
+from twopart.results.estimate import row_name, summarise
 from twopart.results.quantities import resolve
 from twopart.results.row_samples import stand_ins
-from twopart.tables import label, ordered_levels
+from twopart.tables import combined_levels, label, ordered_levels
 from twopart.terms.names import coefficient_name
 
 _MOST_POINTS = 3000
 _AVERAGED_ROWS = 500
+_BAND_DRAWS = 400
 
 
 def _gate(fit: Fitted) -> tuple[str, str]:
@@ -50,10 +51,46 @@ def _scatter(
     }
 
 
-def curves(fit: Fitted, variable: str | None = None, ax: Any = None, draws: int = 60) -> Any:
+def _curves_by(
+    fit: Fitted, variable: str, by: list[str], ax: Any, x: np.ndarray, y: np.ndarray, values: Any
+) -> dict[str, Any]:
+    """Each group's mean with its band, over the group's own rows and within their span."""
+    frame, fewer, handles = fit.rows(extra=by), fit.thinned(_BAND_DRAWS), {}
+    codes, groups = combined_levels(frame, by)
+    if len(groups) > len(COLOURS):
+        raise LimitError(f"{len(groups)} curves cannot be told apart; the limit is {len(COLOURS)}.")
+    if variable in by:
+        raise ModelError(f"{variable!r} cannot be both the variable and in by=.")
+    mean = resolve("mean" if fit.observed.trials is None else "proportion", fit.family)
+    for k, (group, colour) in enumerate(zip(groups, COLOURS, strict=False)):
+        rows = np.flatnonzero(codes == k)
+        shown = rows[:: -(-len(rows) * len(groups) // _MOST_POINTS)]
+        some = rows[:: -(-len(rows) // _AVERAGED_ROWS)]
+        ax.scatter(x[shown], y[shown], 7, colour, alpha=0.4, linewidths=0)
+        averager = Averager(fewer, mean, frame.iloc[some], [], "conditional", fit.weights[some])
+        if values is None:
+            places = np.linspace(x[rows].min(), x[rows].max(), 60)
+            own, style = averager.marginal(variable, places).table, "-"
+            ax.fill_between(places, own["lower"], own["upper"], color=colour, alpha=0.2, lw=0)
+        else:
+            places = np.arange(len(values)) + 0.5 * ((k + 0.5) / len(groups) - 0.5)
+            own, style = averager.marginal(variable, values).table, "o"
+            ax.vlines(places, own["lower"], own["upper"], color=colour)
+        (handles[row_name(group)],) = ax.plot(places, own["estimate"], style, color=colour)
+    return handles
+
+
+def _leave_out_the_largest(ax: Any, y: np.ndarray) -> None:
+    top = max(np.quantile(y, 0.995), y[y > 0].min(initial=y.max()))
+    ax.set_ylim(-0.03 * top, 1.03 * top)
+
+
+def curves(
+    fit: Fitted, variable: str | None = None, ax: Any = None, draws: int = 60, by: Any = None
+) -> Any:
     """Draws of the mean and of the gate against a variable, over the data.
 
-    Other variables are averaged over the fitted rows.
+    Other variables are averaged over the fitted rows. With `by`, it shows each group's mean.
     """
     known = fit.design.formulas.predictors
     numeric = [
@@ -73,10 +110,15 @@ def curves(fit: Fitted, variable: str | None = None, ax: Any = None, draws: int 
         ax.set_xticks(
             places, [plain(each, 14) for each in values], rotation=90 * (len(values) > 12)
         )
-    observed = fit.observed.take(shown)
+    observed, bounded = fit.observed, fit.family.parts["level"].bounds[1] == 1
     y = observed.y if observed.trials is None else np.minimum(observed.y / observed.trials, 1)
-    bounded = fit.family.parts["level"].bounds[1] == 1
-    handles = _scatter(ax, x[shown], y, observed.censored, bounded)
+    share = "" if observed.trials is None else f" / {fit.model.outcome.trials}"
+    if by := as_list(by):
+        legend(ax, _curves_by(fit, variable, by, ax, x, y, None if variable in numeric else values))
+        if not bounded:
+            _leave_out_the_largest(ax, y)
+        return titled(ax, variable, fit.outcome + share, fit.warning)
+    handles = _scatter(ax, x[shown], y[shown], observed.censored[shown], bounded)
     fewer, (rows, weights) = fit.thinned(draws), stand_ins(fit, _AVERAGED_ROWS)
     mean = "mean" if observed.trials is None else "proportion"
     lines = {mean: (ax, mean, COLOURS[0])}
@@ -84,8 +126,7 @@ def curves(fit: Fitted, variable: str | None = None, ax: Any = None, draws: int 
         (gate, meaning), side = _gate(fit), ax if bounded else ax.twinx()
         lines[meaning] = side, gate, COLOURS[1]
         if side is not ax:
-            top = max(np.quantile(y, 0.995), y[y > 0].min(initial=y.max()))
-            ax.set_ylim(-0.03 * top, 1.03 * top)
+            _leave_out_the_largest(ax, y)
             side.set_ylim(-0.03, 1.03)
             side.set_ylabel(meaning, color=COLOURS[1])
             side.spines["top"].set_visible(False)
@@ -98,7 +139,6 @@ def curves(fit: Fitted, variable: str | None = None, ax: Any = None, draws: int 
             places, np.median(drawn, axis=1), style, color=colour, ms=24, mew=2
         )
     legend(ax, handles)
-    share = "" if observed.trials is None else f" / {fit.model.outcome.trials}"
     return titled(ax, variable, fit.outcome + share, fit.warning)
 
 

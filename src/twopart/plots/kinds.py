@@ -7,8 +7,10 @@ from twopart.checking.checks import check
 from twopart.errors import ModelError, choices
 from twopart.plots.curves import curves, zero_against_level
 from twopart.plots.estimates import effects, intervals, parameters
+from twopart.plots.maps import field, over_time, predictions, times_of, uncertainty
 from twopart.plots.predictive import checks
 from twopart.plots.sampling import ranks, traces
+from twopart.plots.smooths import smooths
 from twopart.results import Fitted
 
 
@@ -21,7 +23,11 @@ def _effects(fit: Fitted, variable: str | None = None, **options: Any) -> Any:
 
 
 def _check(kind: str | None) -> Callable[..., Any]:
-    return lambda fit, by=None, ax=None: checks(check(fit, by), kind, ax)
+    return lambda fit, by=None, ax=None, **near: checks(check(fit, by, **near), kind, ax)
+
+
+def _index(fit: Fitted, grid: Any, by: Any = None, area: Any = 1, ax: Any = None) -> Any:
+    return over_time(fit.total(grid, by or times_of(fit), area), ax)
 
 
 KINDS: dict[str, Callable[..., Any]] = {
@@ -29,10 +35,16 @@ KINDS: dict[str, Callable[..., Any]] = {
     "intervals": _averages,
     "effects": _effects,
     "curves": curves,
+    "smooths": smooths,
+    "field": field,
+    "map": predictions,
+    "uncertainty": uncertainty,
+    "index": _index,
     "zero_against_level": zero_against_level,
     "traces": traces,
     "ranks": ranks,
     "check": _check(None),
+    "correlation": _check("correlation"),
     **{kind: _check(kind) for kind in ("zeros", "positives", "tail", "rootogram", "residuals")},
 }
 

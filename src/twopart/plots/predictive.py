@@ -82,17 +82,34 @@ def _residuals(check: CheckData, ax: Any) -> None:
     titled(ax, "normal quantile", "quantile residual")
 
 
+def _correlation(check: CheckData, ax: Any) -> None:
+    if not (ways := check.neighbours.ways):
+        raise ModelError(
+            'The model has no field or series. Name the columns: fit.check(space=["X", "Y"]), '
+            'or time="week".'
+        )
+    handles = {}
+    for way, colour in zip(ways, COLOURS, strict=False):
+        own = check.neighbours.correlogram(way)
+        bars = own["distance"], own["correlation"], 1.96 * own["error"]
+        handles[way.name] = ax.errorbar(*bars, fmt="o-", color=colour, ms=4, linewidth=0.8)[0]
+    ax.axhline(0, color="0.4", linewidth=0.8, linestyle="--")
+    legend(ax, handles, 2)
+    titled(ax, "distance between neighbours", "correlation of residuals, with 95% bars")
+
+
 _PANELS = {
     "zeros": _zeros,
     "positives": lambda check, ax: _distribution(check, ax, tail=False),
     "tail": lambda check, ax: _distribution(check, ax, tail=True),
     "rootogram": _rootogram,
     "residuals": _residuals,
+    "correlation": _correlation,
 }
 
 
 def checks(check: CheckData, kind: str | None = None, ax: Any = None) -> Any:
-    """One of "zeros", "positives", "tail", "rootogram" and "residuals", or four of them."""
+    """One of "zeros", "positives", "tail", "rootogram", "residuals" and "correlation"; or four."""
     if kind is not None and kind not in _PANELS:
         raise ModelError(f"There is no check figure {kind!r}. {choices(kind, _PANELS)}")
     body = "rootogram" if check.fit.family.body.discrete else "positives"

@@ -57,7 +57,10 @@ def _from_2(document: Document) -> Document:
     """
     model = document["model"]
     formulas = Formulas(
-        model["formula"], {"zero": None}, gates=["zero"], named_terms=frozenset(NamedTerm.KINDS)
+        model["formula"],
+        {"zero": None},
+        gates=["zero"],
+        named_terms=frozenset(NamedTerm.KINDS.values()),
     )
     if formulas.parts["level"].offsets:
         if model["family"] == "tweedie":

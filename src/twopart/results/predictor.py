@@ -124,6 +124,12 @@ class Predictor:
         )
         return total + reduce(np.add, pieces) if self._gathered[part] else total
 
+    def contribution(self, field: str) -> np.ndarray:
+        """What a field adds to its own part's predictor, (row, draw)."""
+        sets = (own for gathered in self._gathered.values() for own in gathered)
+        own = next(each for each in sets if each[0].owner == field and not each[0].path)
+        return self._interpolate(own, slice(None))
+
     def predictors(self, rows: Selection, inputs: tuple[str, ...]) -> dict[str, Any]:
         """Those of a law's inputs, each as an array that broadcasts to (row, draw)."""
         own = {part: self._predictor(part, rows) for part in self._products if part in inputs}

@@ -53,12 +53,18 @@ def _independent_units(fit: FitData) -> SamplingUnits | None:
     if survey.cluster or survey.strata:
         return survey.units(fit.data)
     names = {latent.name: latent.dimension for latent in fit.layout.latents}
-    groupings = [b for own in fit.layout.predictors.values() for b in own if b.random]
-    if not (enough := [each for each in groupings if len(each.columns.names) >= LEAST_UNITS]):
+    groupings = {}
+    for block in (b for own in fit.layout.predictors.values() for b in own if b.random):
+        assert isinstance(block.columns, Indexed)
+        index, name = block.columns.index, names[block.owner]
+        if block.groups is None:
+            groupings[f"values of {name}"] = index
+        else:
+            groupings[f"groups of {name}"] = block.groups[index]
+    if not (enough := [name for name, own in groupings.items() if own.max() + 1 >= LEAST_UNITS]):
         return None
-    coarsest = min(enough, key=lambda block: len(block.columns.names))
-    assert isinstance(coarsest.columns, Indexed)
-    return SamplingUnits.unstratified(coarsest.columns.index, f"values of {names[coarsest.owner]}")
+    coarsest = min(enough, key=lambda name: groupings[name].max())
+    return SamplingUnits.unstratified(groupings[coarsest], coarsest)
 
 
 class Widener:

@@ -72,7 +72,7 @@ class Chains:
         self._root[: target.core, : target.core] = modes[0].root
         self._step = min(0.7, 1.2 * target.dimension**-0.25)
         self._unvisited = weighty(modes) & (len(modes) > 1)
-        self._duration = 0.0
+        self.duration = 0.0  # of a timed path, or 0 for NUTS
         self.steps = 16.0  # gradients an iteration, as last seen
         # Every mode gets a chain, so that R-hat notices if the jumps cannot link them.
         for number, chain in enumerate(self._chains):
@@ -121,7 +121,7 @@ class Chains:
         def advance(number: int) -> None:
             chain, work = self._chains[number], target.workspace()
             chain.settings[[nuts.WORK, nuts.METRIC]] = work.ctypes.data, metric.ctypes.data
-            chain.tuning[:] = self._step, acceptance, tuned, self._duration
+            chain.tuning[:] = self._step, acceptance, tuned, self.duration
             for first in range(0, draws, length):
                 size = min(length, draws - first)
                 momenta = standard_normals(chain.normal, size * thinning, target.stride)
@@ -159,7 +159,7 @@ class Chains:
 
             # While the coordinates still change, NUTS is the safer guide.
             timed = target.near_prior and not retune and not halving
-            self._duration = _DURATION * stretch**0.5 * timed
+            self.duration = _DURATION * stretch**0.5 * timed
             # A timed path is accepted or not as a whole, so its step is tuned more gently.
             self.run(length, 1, keep, acceptance, tuned=(6.0 if timed else 2.0) * number)
             settled = rows[:, length // 3 if number < 2 else 2 :].reshape(-1, 2 * target.stride)

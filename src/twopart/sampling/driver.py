@@ -147,6 +147,7 @@ def run_sampler(
         else:
             thinning *= 2
             _extend(walkers, run, _thin(run), thinning, advanced)
+    run.method = "hamiltonian" if walkers.duration else "nuts"
     if run.mixing.shape[1] < sum(target.outputs):
         run.mixing = np.hstack([run.mixing, bulk_ess_and_rhat(run.values[1])])
     return run

@@ -66,6 +66,7 @@ class Field(NamedTerm, name="field"):
     written: Written
     state: dict[str, Any]
     law: FieldLaw
+    times: np.ndarray  # of each row
     columns: list[Indexed]  # for each of the four nodes around a row
     new_nodes: np.ndarray  # at times or places that were not fitted: (time, down, across)
 
@@ -101,7 +102,7 @@ class Field(NamedTerm, name="field"):
         labels = tuple(state.get("labels", [""])[k] for k in first)
         names = _node_names(labels, *lattice.shape)
         columns = [Indexed(names, *corner) for corner in zip(index, shares, strict=True)]
-        return cls((part,), own, state, law, columns, new_nodes)
+        return cls((part,), own, state, law, times, columns, new_nodes)
 
     @property
     def name(self) -> str:

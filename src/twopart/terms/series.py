@@ -97,7 +97,8 @@ class Series(NamedTerm, name="ar1"):
         return len(self.columns.names)
 
     def blocks(self) -> list[Block]:
-        return [Block(self.parts[0], self.columns, self.name, self.grouped, known=self.known)]
+        own = self.parts[0], self.columns, self.name, self.grouped
+        return [Block(*own, known=self.known, groups=self.groups)]
 
     def parameters(self) -> list[Parameter]:
         return [Parameter(self.sd, "sd", (0, math.inf), True), *self.process.parameters()]

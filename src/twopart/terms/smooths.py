@@ -37,7 +37,7 @@ from twopart.terms.term import (
 
 # The default prior on a bend's sd, in the part's units. It is wide enough to take in both a line
 # and a curve with many turns, so that the data choose between them.
-BEND_MEDIAN, BEND_LOG_SD = 0.1, 2.5
+BEND_MEDIAN, BEND_LOG_SD = 0.6, 2.0
 _START_SD = 0.3
 _LEAST_K = 3
 

@@ -61,6 +61,7 @@ class Block:
     random: bool = False
     path: tuple[str, ...] = ()
     known: bool = True  # whether the rows say which groups they are in
+    groups: np.ndarray | None = None  # of each column, where those of one group are dependent
 
 
 class TermDraws:

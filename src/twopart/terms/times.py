@@ -29,7 +29,7 @@ _DAY = pd.Timedelta(days=1)
 
 
 def _as_numbers(name: str, labels: list[str], in_order: bool) -> np.ndarray:
-    """Dates become days. Other text counts in steps of 1, if it is `in_order`."""
+    """Dates become days, and "week 3" is 3. Other text counts in steps of 1, if `in_order`."""
     numbers = pd.to_numeric(pd.Series(labels), errors="coerce")
     if np.isfinite(numbers).all():
         return numbers.to_numpy(float)
@@ -43,11 +43,21 @@ def _as_numbers(name: str, labels: list[str], in_order: bool) -> np.ndarray:
             )
     if readings:
         return ((readings[0] - pd.Timestamp(0, tz="UTC")) / _DAY).to_numpy(float)
+    around = pd.Series(labels).str.extract(r"^(\D*)(\d+(?:\.\d+)?)(\D*)$")
+    if around[1].notna().all() and (around[[0, 2]].nunique() == 1).all():
+        return around[1].to_numpy(float)
     if in_order:
         return np.arange(len(labels), dtype=float)
     raise DataError(
         f"{name} must hold times: numbers, or dates like 2024-05-28. It has {listed(labels, 3)}."
     )
+
+
+def times_in(name: str, values: pd.Series) -> np.ndarray:
+    """Each row's time as a number."""
+    codes, found = ordered_levels(values)
+    in_order = isinstance(values.dtype, pd.CategoricalDtype)
+    return _as_numbers(name, list(map(label, found)), in_order)[codes]
 
 
 def _step(times: np.ndarray) -> tuple[float, bool]:
@@ -77,7 +87,7 @@ class Process:
         values = time.evaluate(maker.series, maker.state.transforms)
         values = pd.Series(values.values if isinstance(values, Categorical) else values)
         codes, found = ordered_levels(values)
-        present = [label(each) for each in found]
+        present = list(map(label, found))
         if "labels" not in state:
             in_order = isinstance(values.dtype, pd.CategoricalDtype)
             times = np.arange(len(present), dtype=float)

@@ -133,7 +133,7 @@ def _analyse(request: _Request, measure: Measure, frame: pd.DataFrame, notes: li
         priors_given=bool(request.priors) and (structure is not None or not paper),
         fits=fits,
         comparison=comparison,
-        notes=tuple(distinct(notes, reach.notes, models.notes, failures, of_fit)),
+        notes=tuple(distinct(notes, design.notes, reach.notes, models.notes, failures, of_fit)),
         wording=request.wording,
     )
 
@@ -167,6 +167,8 @@ def analyse_trial(
     plot: Names = None,
     site: Names = None,
     time: str | None = None,
+    row: str | None = None,
+    column: str | None = None,
     covariates: Names = None,
     maximum: float | None = None,
     trials: str | int | None = None,
@@ -192,8 +194,8 @@ def analyse_trial(
     `treatment` may list the factors of a factorial, and `whole_plot` those that were applied to
     whole plots. Blocks are taken within `site`. Rows that repeat a treatment in a block are
     subsamples of one plot, unless `plot` tells them apart. `time` names a column of dates on which
-    the same plots were measured. `maximum=100` says that the outcome is a percentage, and `trials`
-    names the totals of a count.
+    the same plots were measured. `row` and `column` give each plot's place, for a spatial trend.
+    `maximum=100` says that the outcome is a percentage, and `trials` names the totals of a count.
 
     `model` is 0 to 3 for one of the paper's models, or "all" to compare them beside the default.
     """
@@ -203,15 +205,17 @@ def analyse_trial(
     def names(given: Any) -> list[str]:
         return distinct(map(label, as_list(given)))
 
+    position = distinct(names(row), names(column))
     columns = Columns(
         factors=names(treatment),
         block=distinct(names(replicate), names(block)),
         replicate_effects=replicate_effects,
         whole_plot=names(whole_plot),
-        plot=names(plot),
+        plot=names(plot) or position,
         site=names(site),
         time=None if time is None else label(time),
         covariates=names(covariates),
+        position=position,
     )
     request = _Request(
         source=Source.of(data, sheet, encoding, blanks),

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from twopart.design import Specification, read_rows
-from twopart.errors import ModelError, choices, listed, warn
+from twopart.errors import DataError, ModelError, choices, listed, warn
 from twopart.results.estimate import row_name
 from twopart.tables import Source, combined_levels, complete_rows, label
 from twopart.tables.dates import date_readings
@@ -45,6 +45,7 @@ class Columns:
     site: list[str]
     time: str | None
     covariates: list[str]
+    position: list[str]  # a plot's row and column in the field, or neither
 
     def __post_init__(self) -> None:
         if not self.factors:
@@ -68,6 +69,10 @@ class Columns:
                 "A split plot needs block=, which tells its whole plots apart. If they were not in "
                 "blocks, name the column of whole plots there."
             )
+        if len(self.position) == 1:
+            raise ModelError("A spatial trend needs both row= and column=, as different columns.")
+        for name in (name for name in self.position if name in (*self.factors, self.time)):
+            raise ModelError(f"{name!r} cannot be both a position and a treatment or the time.")
         if self.time and not (self.block or self.plot):
             raise ModelError(
                 "Repeated dates need block= or plot=, to tell which rows are one plot."
@@ -75,7 +80,7 @@ class Columns:
 
     @property
     def labels(self) -> list[str]:
-        return distinct(self.factors, self.site, self.block, self.plot, [self.time])
+        return distinct(self.factors, self.site, self.block, self.plot, [self.time], self.position)
 
     def read(self, source: Source, reader: Specification) -> tuple[pd.DataFrame, list[str]]:
         """The complete rows for the reader's outcome, and notes."""
@@ -85,6 +90,11 @@ class Columns:
         frame, filled = self._with_levels_that_do_not_apply(frame)
         kept, dropped = complete_rows(frame)
         kept, uncounted = reader.outcome.counted_rows(kept)
+        for name in (name for name in self.position if kept[name].dtype.kind not in "iuf"):
+            raise DataError(
+                f"{name} must hold numbers, to say how far apart plots are. It has "
+                f"{listed(list(map(label, kept[name].unique())), 4)}."
+            )
         if self.time:
             kept = kept.assign(**{self.time: _in_order_of_time(kept[self.time])})
         return kept, [*notes, *filled, *dropped, *uncounted, *self._lost(frame, kept)]

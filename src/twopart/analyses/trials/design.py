@@ -11,8 +11,10 @@ from twopart.errors import DataError, ModelError, choices
 from twopart.results.estimate import row_name
 from twopart.tables import combined_levels, label
 from twopart.tables.labels import matching
+from twopart.terms.times import times_in
 
 _STRAY = 1.15  # rows over plots
+_DATES_FOR_SERIES = 3
 
 
 class Stratum(NamedTuple):
@@ -23,6 +25,7 @@ class Stratum(NamedTuple):
     # "noise" stays with a plot when it is given another treatment, and an "effect" is part of the
     # treatment. A "site effect" is noise across sites, and an effect at its own site.
     role: Literal["noise", "site effect", "effect"] = "noise"
+    serial: bool = False  # whether it is AR(1) along its last column
 
 
 def counted(count: int, noun: str) -> str:
@@ -46,7 +49,9 @@ class TrialDesign:
         self.date = self.codes([columns.time] if columns.time else [])
         # A plot on one date, however many subsamples it has.
         self.visit = pd.factorize(self.plot * (self.date.max() + 1) + self.date)[0]
+        self.notes: list[str] = []
         self._refuse_without_replication()
+        self._refuse_shared_positions()
 
     def codes(self, columns: list[str]) -> np.ndarray:
         return combined_levels(self.frame, columns)[0]
@@ -91,6 +96,40 @@ class TrialDesign:
                 "told from that plot's. Compare the other treatments within one level at a time."
             )
 
+    def _refuse_shared_positions(self) -> None:
+        own = self.columns
+        if not own.position:
+            return
+        place = self.codes(distinct(own.site, own.position))
+        plots = pd.Series(self.plot).groupby(place).transform("nunique").to_numpy()
+        if (plots > 1).any():
+            where = self.frame.iloc[int((plots > 1).argmax())]
+            said = " and ".join(f"{name} {label(where[name])}" for name in own.position)
+            raise DataError(
+                f"Several plots lie at {said}. Number rows and columns across the whole field, "
+                "and not within each block. For separate fields, give site= (--site)."
+            )
+
+    def _serial_stratum(self) -> list[Stratum]:
+        """A plot's dates are the more alike, the nearer they are."""
+        time = self.columns.time
+        if (
+            not time
+            or self.date.max() + 1 < _DATES_FOR_SERIES
+            or self.visit.max() == self.plot.max()
+        ):
+            return []
+        try:
+            times_in(time, self.frame[time])
+        except DataError:
+            self.notes.append(
+                f"The values of {time} do not say how far apart they are, so a plot's are taken as "
+                "equally alike. With numbers, or dates like 2024-05-28, near ones may be more so."
+            )
+            return []
+        name = "plots × date, with first-order autoregression"
+        return [Stratum([*self.plot_columns, time], name, serial=True)]
+
     @cached_property
     def _has_stray_subsamples(self) -> bool:
         """Too few to measure their scatter by, or to make any treatment look better replicated."""
@@ -131,7 +170,7 @@ class TrialDesign:
             if (own := split(self.codes(stratum.columns))) not in taken:
                 taken.add(own)
                 kept.append(stratum)
-        return kept
+        return kept + self._serial_stratum()
 
     @property
     def has_site_effects(self) -> bool:
@@ -190,6 +229,8 @@ class TrialDesign:
             said += f" Each plot has {most}{subsamples.max()} subsamples{why}."
             if self._has_stray_subsamples:
                 said += " So few plots have more than one that the model takes each row alone."
+        if own.position:
+            said += f" A spatial trend over {' and '.join(own.position)} is allowed for."
         if adjusted := [name for name in own.covariates if self.count([name]) > 1]:
             said += f" The treatments' figures are adjusted for {', '.join(adjusted)}."
         return said

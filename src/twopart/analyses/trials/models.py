@@ -79,10 +79,30 @@ class Measure:
         return observed
 
 
+def _combined(columns: list[str]) -> str:
+    names = ", ".join(map(quote, columns))
+    return names if len(columns) == 1 else f"interaction({names})"
+
+
+def _series(columns: list[str]) -> str:
+    return f"ar1({quote(columns[-1])}, by={_combined(columns[:-1])})"
+
+
+def _trend(design: TrialDesign) -> str:
+    """Plots are seldom square, so each direction has its own range; and each site its own field."""
+    own = design.columns
+    arguments = list(map(quote, own.position))
+    if all(design.count([name]) > 1 for name in own.position):
+        arguments.append("anisotropic=True")
+    if design.count(own.site) > 1:
+        arguments.append(f"time={_combined(own.site)}")
+    return f"field({', '.join(arguments)})"
+
+
 class TrialModels:
     def __init__(self, design: TrialDesign, measure: Measure, observed: Observations) -> None:
         self.design, self.measure, self.observed = design, measure, observed
-        self._groupings = [stratum.columns for stratum in design.strata]
+        self._groupings = [stratum.columns for stratum in design.strata if not stratum.serial]
         factors = list(map(quote, design.columns.factors))
         combined = f"interaction({', '.join(factors)}, sep=', ')"
         self._treatments = f"0 + C({factors[0]})" if len(factors) == 1 else f"0 + {combined}"
@@ -93,6 +113,8 @@ class TrialModels:
         ]
         if design.date.any():
             self._others.insert(0, f"C({quote(design.columns.time)})")
+        self._others += [_series(each.columns) for each in design.strata if each.serial]
+        self._others += [_trend(design)] if design.columns.position else []
 
     def _covariate(self, name: str) -> list[str]:
         """Effects multiply, so an amount such as last year's weeds belongs there as a logarithm."""

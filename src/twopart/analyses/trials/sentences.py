@@ -163,6 +163,8 @@ def _model_in_words(trial: Findings) -> str:
     said += f"{family.links['level'].name} link and fixed effects of {joined(fixed)}"
     strata = [stratum.name for stratum in trial.design.strata]
     said += f", and normal random effects of {joined(strata)}." if strata else "."
+    if own.position:
+        said += f" A Matérn field (ν = 1) over {joined(own.position)} took up spatial trends."
     if trial.structure is None and trial.fit.layout.coupled:
         said += " Its dispersion was allowed to change with a power of the mean."
     elif trial.fit.design.formulas.parts.get("dispersion", PartFormula()).groups:
