@@ -96,6 +96,16 @@ class Approximations:
             for predictor, blocks in enumerate(rows.slots)
         ]
 
+    def added_together(self) -> list[list[tuple[Slot, int, list[Block]]]]:
+        """The slots, with a sign for each. Under an exposure, the gate takes from the level."""
+        sums: dict[Slot, list[tuple[Slot, int, list[Block]]]] = {}
+        for slot, blocks in self.slots():
+            piece = self._likelihood[slot.piece].piece
+            takes = piece.per_event and piece.parts[slot.predictor] == "zero"
+            into = Slot(slot.piece, 0) if takes else slot
+            sums.setdefault(into, []).append((slot, -1 if takes else 1, blocks))
+        return list(sums.values())
+
     def scale(self, slot: Slot) -> Value:
         """A power of a constant dispersion, which all the weights are about proportional to."""
         rows = self._likelihood[slot.piece]

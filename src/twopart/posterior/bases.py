@@ -17,6 +17,7 @@ from twopart.columns.matrices import Dense
 from twopart.posterior.approximations import Approximations, Slot, restorer
 from twopart.posterior.program import Program
 from twopart.posterior.values import BlockValues
+from twopart.posterior.waves import LongWaves
 from twopart.sampling.target import Target
 from twopart.tape.tape import Node, Tape, Value
 from twopart.terms import Block
@@ -42,6 +43,7 @@ class Bases:
     def __init__(self, tape: Tape, values: BlockValues, approximations: Approximations) -> None:
         self._tape, self._values, self._approximations = tape, values, approximations
         self._sets: list[_Whitened] = []
+        self.waves = LongWaves(tape, values, approximations)
 
     @property
     def in_use(self) -> bool:
@@ -108,18 +110,27 @@ class Bases:
 
     def saved(self) -> Callable[[], None]:
         stores = [store for own in self._sets for store, _ in own.stores.values()]
-        return restorer([*stores, *(store for own in self._sets for store in own.responses)])
+        responses = [store for own in self._sets for store in own.responses]
+        return restorer([*stores, *responses, *self.waves.stores])
 
     def retune(self, target: Target, program: Program, points: np.ndarray, caution: float) -> None:
-        slots = dict.fromkeys(slot for own in self._sets for slot in own.stores)
+        used = {slot for own in self._sets for slot in own.stores}
+        sums = ([slot for slot, _, _ in each] for each in self._approximations.added_together())
+        slots = [slot for each in sums if used.intersection(each) for slot in each]
         linearised = self._approximations.linearised
         weights = {slot: linearised(program, slot, points, caution)[0] for slot in slots}
+        origin = points.mean(axis=0)
+        origin[target.core :] = 0
+        move_origin = self.waves.responses_for(program, origin[None])
+        self.waves.retune(program, points, weights)
+        move_origin()
         for own in self._sets:
             for slot, (store, blocks) in own.stores.items():
                 by_column = sum(_column_weights(block, weights[slot]) for block in blocks)
                 store[:] = own.basis.information(by_column)
         peak = _peak(target, points.mean(axis=0))
         found = [_responses(own, program, peak) for own in self._sets]
+        self.waves.responses_for(program, peak)()
         # Only now, since what is read above depends on the responses.
         for own, responses in zip(self._sets, found, strict=True):
             for store, values in zip(own.responses, responses, strict=True):

@@ -21,7 +21,7 @@ from twopart.tape.density import log_density
 from twopart.tape.tape import Tape
 from twopart.terms import Block, LevelSet, TermPrior
 from twopart.terms.recorder import Landmarks, ProbabilityPrior, Recorder, Whitening
-from twopart.terms.term import LEADING
+from twopart.terms.term import WAVES
 
 _MOST_CORE = 256  # coordinates whose mode is sought, and whose correlations the sampler learns
 _MOST_DENSE = 128  # it learns those of whitened levels too, while all are within this number
@@ -40,6 +40,7 @@ class Posterior(Target):
             levels=partial(whiten, tape, values, self._approximations),
             series=partial(whiten_series, tape, values, self._approximations),
             basis=self._bases.whiten,
+            waves=self._bases.waves.whiten,
         )
         self._recorder = Recorder(tape, values.by_name, whitening, prior_only=likelihood is None)
         self._program = Program(tape)
@@ -65,7 +66,7 @@ class Posterior(Target):
             level_set.record()
             if self._tape.dimension <= _MOST_DENSE:
                 self.dense = self._tape.dimension
-            elif level_set.size == LEADING:
+            elif level_set.size <= WAVES:
                 self.dense = min(self._tape.dimension, _MOST_CORE)
 
     def _record_likelihood(self, likelihood: list[PieceRows]) -> None:

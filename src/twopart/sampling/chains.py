@@ -169,7 +169,8 @@ class Chains:
                     self._refit(settled[:, : target.stride], settled[:, target.stride :])
             if not retune:
                 later.append(settled[:: -(-len(settled) // 64), : target.stride].copy())
-            elif target.adjustable:
+            # A field's sd and range take longer to find their place, and the tuning follows them.
+            if target.adjustable and (retune or (target.near_prior and refit)):
                 points = np.ascontiguousarray(settled[:: -(-len(settled) // 48), : target.stride])
                 retune_safely(target, points, np.array([c.position for c in self._chains]))
         for chain in self._chains:

@@ -125,7 +125,9 @@ def run_sampler(
     if preview:
         preview(target.report(early))
     _extend(walkers, run, 0, 1, advanced)
-    allowed = 3 * run.gradients + _EXTRA_SECONDS / target.seconds
+    # A field's sd and range often mix slowly and soundly, and users expect those fits to be long.
+    repeats = _MOST_THINNING + 4 if target.near_prior else 3
+    allowed = repeats * run.gradients + _EXTRA_SECONDS / target.seconds
     thinning, careful = 1, False
     while True:
         cost = walkers.steps * chains * draws * thinning

@@ -20,6 +20,7 @@ from twopart.compiled.lanes import (
     total,
 )
 from twopart.compiled.linear import add_projection, clear, copy, multiply
+from twopart.tape.joint import joint_backward, joint_forward
 from twopart.tape.structured import (
     lattice_backward,
     lattice_forward,
@@ -29,8 +30,8 @@ from twopart.tape.structured import (
     whitened_forward,
 )
 
-FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, SCAN, WHITENED, LATTICE = range(10)
-EXP, LOG, RSQRT, SOFTPLUS = range(10, 14)
+FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, SCAN, WHITENED, JOINT, LATTICE = range(11)
+EXP, LOG, RSQRT, SOFTPLUS = range(11, 15)
 # An operation is: code, result, padded length, three operands, and a mask for each operand that
 # is all ones for a vector and 0 for a scalar. A matrix's address and size stand in for operands.
 # Last come the places of the derivatives of the result and of the three operands.
@@ -76,7 +77,11 @@ def forward(operations: Pointer, count: int, point: Pointer, values: Pointer) ->
         elif code == WHITENED:
             source = advance(point, op[3]) if op[IS_IN_POINT] else a
             summed += whitened_forward(values, source, advance(op, 4), length, out)
+        elif code == JOINT:
+            summed += joint_forward(op, values, out)
         elif code == LATTICE:
+            for i in range(op[8]):  # some coefficients are laid over the others
+                a[pointer_to(op[7], np.int64)[i]] = values[op[6] + i]
             lattice_forward(pointer_to(op[4], np.int64), a, advance(values, op[5]), out)
         else:
             for i in range(0, length, WIDTH):
@@ -154,9 +159,15 @@ def backward(
             x = advance(point if op[IS_IN_POINT] else values, at)
             of_x = advance(gradient, at) if op[IS_IN_POINT] else advance(slopes, to)
             whitened_backward(values, slopes, x, advance(op, 4), length, given, of_x)
+        elif code == JOINT:
+            joint_backward(op, values, slopes, op[RESULT], to)
         elif code == LATTICE:
             table = pointer_to(op[4], np.int64)
             lattice_backward(table, given, advance(values, op[5]), advance(slopes, to))
+            for i in range(op[8]):
+                at = to + pointer_to(op[7], np.int64)[i]
+                slopes[op[6] + i] += slopes[at]
+                slopes[at] = 0.0
         else:
             for i in range(0, length, WIDTH):
                 slope = load(values, op[1] + i)

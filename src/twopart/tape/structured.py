@@ -20,7 +20,7 @@ def _add_to(out: Pointer, stride: int, sums: tuple[Pointer, ...]) -> None:
 
 
 @helper
-def _add_product(
+def add_product(
     out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int
 ) -> None:
     """out += left · right. Eight sums at a time keep the processor's multipliers busy."""
@@ -52,8 +52,8 @@ def lattice_forward(table: Pointer, coefficients: Pointer, spare: Pointer, nodes
     inner, rows, columns = table[COLUMNS_IN], table[ROWS_OUT], table[COLUMNS_OUT]
     clear(spare, rows * inner)
     clear(nodes, rows * columns)
-    _add_product(spare, down, coefficients, rows, table[ROWS_IN], inner)
-    _add_product(nodes, spare, across, rows, inner, columns)
+    add_product(spare, down, coefficients, rows, table[ROWS_IN], inner)
+    add_product(nodes, spare, across, rows, inner, columns)
 
 
 @helper
@@ -61,8 +61,8 @@ def lattice_backward(table: Pointer, given: Pointer, spare: Pointer, slopes: Poi
     down, across = pointer_to(table[DOWN_T], np.float64), pointer_to(table[ACROSS_T], np.float64)
     inner, rows = table[COLUMNS_IN], table[ROWS_OUT]
     clear(spare, rows * inner)
-    _add_product(spare, given, across, rows, table[COLUMNS_OUT], inner)
-    _add_product(slopes, down, spare, table[ROWS_IN], rows, inner)
+    add_product(spare, given, across, rows, table[COLUMNS_OUT], inner)
+    add_product(slopes, down, spare, table[ROWS_IN], rows, inner)
 
 
 @helper

@@ -8,8 +8,8 @@ import numpy as np
 
 from twopart.compiled.kernel import aligned_zeros
 from twopart.compiled.lanes import WIDTH, padded
+from twopart.tape import joint, structured
 from twopart.tape import operations as op
-from twopart.tape import structured
 from twopart.tape.places import share_places
 
 Value: TypeAlias = Any  # a Node, a number or an array
@@ -219,6 +219,16 @@ class Tape:
         places = (each.at for each in (response, gain, shrinking, sd))
         return self._emit(op.WHITENED, x.size, at, *places, is_in_point)
 
+    def joint(self, x: Node, sds: Node, pulls: Node) -> tuple[Node, np.ndarray]:
+        """The coefficients of `joint.py`, and their information, as zeros to be filled in."""
+        size, information = sds.size, aligned_zeros(sds.size**2)
+        fields = x.at, sds.at, pulls.at, self._address(information), size
+        result = self._emit(op.JOINT, x.size, *fields, room=joint.VECTORS)
+        self.size += joint.MATRICES * size**2 + 2 * size
+        self.addressed.append(np.array([sds.at, pulls.at, result.at]))
+        self.work += size**2 * (size // 4 + x.size // size) // WIDTH
+        return result, information.reshape(size, size)
+
     def without_padding(self, x: Node) -> Node:
         if x.size == padded(x.size):
             return x
@@ -226,8 +236,18 @@ class Tape:
         store[:] = 1.0
         return x * mask
 
-    def lattices(self, down: np.ndarray, across: np.ndarray, slices: list[Node]) -> Node:
-        """down · C · across for each slice's coefficients C, one after another."""
+    def lattices(
+        self,
+        down: np.ndarray,
+        across: np.ndarray,
+        slices: list[Node],
+        over: Node | None,
+        at: np.ndarray,
+    ) -> Node:
+        """down · C · across for each slice's coefficients C, one after another.
+
+        `over` has other values for each slice to take first, at these places of C.
+        """
         table = np.zeros(8, dtype=np.int64)
         table[[structured.ROWS_OUT, structured.ROWS_IN]] = down.shape
         table[[structured.COLUMNS_IN, structured.COLUMNS_OUT]] = across.shape
@@ -239,8 +259,10 @@ class Tape:
             table[field] = self._address(store)
         spare, nodes = self.size, len(down) * across.shape[1]
         self.size += len(down) * len(across)
-        address = self._address(table)
-        results = [self._emit(op.LATTICE, nodes, each.at, address, spare) for each in slices]
+        address, places, results = self._address(table), self._address(at.astype(np.int64)), []
+        for k, each in enumerate(slices):
+            laid = (over.at + k * len(at), places, len(at)) if over else ()
+            results.append(self._emit(op.LATTICE, nodes, each.at, address, spare, *laid))
         self.addressed.append(np.array([each.at for each in results]))
         products = len(across) * (down.size + nodes)
         self.work += len(slices) * products // (8 * WIDTH)

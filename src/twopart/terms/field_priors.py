@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from twopart.compiled.lanes import WIDTH
 from twopart.tape.tape import Node, Value
 from twopart.terms.choices import Choice
 from twopart.terms.field_draws import FieldLaw
-from twopart.terms.recorder import Basis, Recorder
-from twopart.terms.term import BASES, LEADING, SPREADS, LevelSet, TermPrior
+from twopart.terms.recorder import Basis, Recorder, Waves
+from twopart.terms.term import FIELDS, SPREADS, WAVES, LevelSet, TermPrior
 
-# So many of a lasting field's longest waves have their correlations learned by the sampler. All the
-# rows inform them, and they trade off against the fixed terms.
-_LONGEST_WAVES = 96
+_LONG_WAVES = 32, 16  # that are whitened together: of a lasting field, and of each time's
 
 
 @dataclass
@@ -39,26 +38,30 @@ class FieldPrior(TermPrior):
         links, noise = (
             _entries(each) for each in law.process.recorded(recorder, self.correlation, gaps)
         )
-        leading: list[Node] = []
-        nodes = partial(self._record_nodes, recorder, leading, [sds * e for e in noise], links)
-        if len(gaps) > 1:
-            return [LevelSet(BASES, nodes)]
-        count = min(_LONGEST_WAVES, sds.size // 2)
-        first = LevelSet(LEADING, lambda: leading.append(recorder.tape.unknown(count)))
-        return [first, LevelSet(BASES, nodes)]
+        lasting, wanted = len(gaps) == 1, _LONG_WAVES[len(gaps) > 1] * (law.process.kind == "iid")
+        self._longest = law.lattice.longest(min(wanted, sds.size // 2 // WIDTH * WIDTH))
+        self._long_waves: Node | None = None
+        return [
+            LevelSet(WAVES if lasting else FIELDS, partial(self._record_waves, recorder, sds)),
+            LevelSet(FIELDS, partial(self._record_nodes, recorder, sds, links, noise)),
+        ]
+
+    def _record_waves(self, recorder: Recorder, sds: Node) -> None:
+        law, longest = self.law, self._longest
+        if len(longest):
+            own, at_nodes = recorder.tape.gather(sds.places[longest]), law.lattice.at_nodes(longest)
+            self._long_waves = recorder.whiten.waves(Waves(law.name, own, len(law.times), at_nodes))
 
     def _record_nodes(
-        self, recorder: Recorder, leading: list[Node], sds: list[Node], links: list[Value]
+        self, recorder: Recorder, sds: Node, links: list[Value], noise: list[Value]
     ) -> None:
         tape, lattice, name = recorder.tape, self.law.lattice, self.law.name
-        if leading:
-            pieces = *leading, tape.unknown(sds[0].size - leading[0].size)
-            ranks = np.argsort(np.argsort(lattice.squared_turns(), kind="stable"))
-            coordinates = [tape.gather(np.concatenate([each.places for each in pieces])[ranks])]
-        else:
-            coordinates = [tape.unknown(each.size) for each in sds]
-        slices = recorder.whiten.basis(Basis(name, coordinates, sds, links, lattice.information))
-        recorder.values[name] = tape.lattices(lattice.down.waves, lattice.across.waves.T, slices)
+        # The long waves' places among the others get an sd of 0, and are then overwritten.
+        others = sds * (1.0 - np.isin(np.arange(sds.size), self._longest))
+        coordinates, own = [tape.unknown(sds.size) for _ in noise], [others * e for e in noise]
+        basis = Basis(name, coordinates, own, links, lattice.information)
+        waves, slices = (lattice.down.waves, lattice.across.waves.T), recorder.whiten.basis(basis)
+        recorder.values[name] = tape.lattices(*waves, slices, self._long_waves, self._longest)
         recorder.latents.append(name)
 
 

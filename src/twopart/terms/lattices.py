@@ -22,8 +22,6 @@ from twopart.tape.structured import ROW_BLOCK
 _PERIOD = 1.2  # over the data's extent
 _LEAST_GAP = 2  # cells between the last node and the first one's repeat
 _CROWDING, _CROWDED = 0.9, 2.5  # how much closer the low frequencies lie, and about how many do
-# The data cover only some of each wave. Whitening for this share of their information mixes best.
-_INFORMED = 0.4
 
 
 def _rounded_up(count: float, block: int) -> int:
@@ -99,10 +97,17 @@ class Lattice:
         both = np.meshgrid(self.down.frequencies, self.across.frequencies, indexing="ij")
         return [each.ravel() ** 2 for each in both]
 
-    def squared_turns(self) -> np.ndarray:
-        """Each coefficient's frequency in radians a cell, squared."""
+    def longest(self, count: int) -> np.ndarray:
+        """The places of so many coefficients, those with the fewest turns in a cell."""
         down, across = self.squared_frequencies
-        return down * self.down.spacing**2 + across * self.across.spacing**2
+        turns = down * self.down.spacing**2 + across * self.across.spacing**2
+        return np.argsort(turns, kind="stable")[:count]
+
+    def at_nodes(self, coefficients: np.ndarray) -> np.ndarray:
+        """(node, coefficient): their waves."""
+        down, across = np.divmod(coefficients, self.across.waves.shape[1])
+        waves = self.down.waves[:, None, down] * self.across.waves[:, across]
+        return waves.reshape(self.size, -1)
 
     def sds(self, down_range: Any, across_range: Any) -> Any:
         """Of the coefficients, for a field with an sd of 1. It takes numbers or tape nodes."""
@@ -114,7 +119,8 @@ class Lattice:
         """In each coefficient, on average over the times, from the rows' weight at each node."""
         at_nodes = weights.reshape(-1, *self.shape).mean(axis=0)
         down, across = (axis.waves**2 * axis.passed for axis in self.axes)
-        return _INFORMED * (down.T @ at_nodes @ across).ravel()
+        # The data cover only some of each wave. Whitening for that share of it mixes best.
+        return (weights > 0).mean() * (down.T @ at_nodes @ across).ravel()
 
     def drawn(self, ranges: list[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
         """(node, draw), from the prior with an sd of 1. Each axis has a range, or draws of one."""

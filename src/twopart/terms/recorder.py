@@ -42,12 +42,22 @@ class Basis(NamedTuple):
     information: Callable[[np.ndarray], np.ndarray]
 
 
+class Waves(NamedTuple):
+    """The longest waves of a field whose slices are independent."""
+
+    owner: str
+    sds: Node
+    slices: int
+    at_nodes: np.ndarray  # (node of one slice, wave)
+
+
 class Whitening(NamedTuple):
     """The changes of variable that the posterior offers for many coefficients at once."""
 
     levels: Whiten
     series: Callable[[str, Node, Node], None]  # an owner, its links and its sds
     basis: Callable[[Basis], list[Node]]
+    waves: Callable[[Waves], Node]
 
 
 class ProbabilityPrior(NamedTuple):

@@ -24,7 +24,7 @@ from twopart.terms.choices import Choice, PriorBook
 from twopart.terms.recorder import Basis, Recorder
 from twopart.terms.sample import Sample
 from twopart.terms.term import (
-    LEADING,
+    SMOOTHS,
     SPREADS,
     Block,
     Latent,
@@ -37,7 +37,7 @@ from twopart.terms.term import (
 
 # The default prior on a bend's sd, in the part's units. It is wide enough to take in both a line
 # and a curve with many turns, so that the data choose between them.
-BEND_MEDIAN, BEND_LOG_SD = 0.6, 2.0
+BEND_MEDIAN, BEND_LOG_SD = 1.0, 2.0
 _START_SD = 0.3
 _LEAST_K = 3
 
@@ -164,4 +164,4 @@ class _BendPrior(TermPrior):
             (recorder.values[self.name],) = recorder.whiten.basis(basis)
             recorder.latents.append(self.name)
 
-        return [LevelSet(LEADING, coefficients)]
+        return [LevelSet(SMOOTHS, coefficients)]

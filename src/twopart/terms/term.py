@@ -24,9 +24,9 @@ from twopart.terms.sample import Sample
 
 # The order in which priors are put on the tape. Each may use the values of those before it.
 SCALARS, CONSTANTS, SPREADS, COUPLINGS, COEFFICIENTS = range(5)
-# Level sets follow in order of size. These two sizes come before all: the coordinates whose
-# correlations the sampler is to learn, and then the rest of the smooths and fields.
-LEADING, BASES = -2, -1
+# Level sets follow in order of size. These sizes come before all: smooths, the longest waves of
+# lasting fields, and the rest of the fields. The sampler learns the correlations of the first two.
+SMOOTHS, WAVES, FIELDS = range(-3, 0)
 
 
 @dataclass(frozen=True)
