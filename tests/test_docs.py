@@ -52,10 +52,11 @@ def test_example(name, folder, monkeypatch):
     assert list(folder.glob("*.png"))
 
 
-def test_the_bundled_trials_are_the_simulated_ones(tmp_path, monkeypatch):
+def test_the_bundled_tables_are_the_simulated_ones(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "simulate_trials.py"), run_name="__main__")
-    for name in ("split_plot", "sites"):
+    runpy.run_path(str(ROOT / "examples" / "simulate_survey.py"), run_name="__main__")
+    for name in ("split_plot", "sites", "survey", "survey_grid"):
         assert pd.read_csv(f"{name}.csv").equals(pd.read_csv(tp.datasets.path(name)))
 
 

@@ -285,3 +285,54 @@ def test_a_treatment_with_only_zeros_does_not_stretch_the_figure():
     for model in (None, 0):
         assert analyse(data, model=model).plot().get_xlim()[1] < 1.6 * data["y"].max()
     plt.close("all")
+
+
+def on_a_slope(seed=0):
+    """Eight treatments in four blocks of two rows, with a patch that cuts across the blocks."""
+    rng, data = np.random.default_rng(seed), grid(row=range(8), col=range(8))
+    data["block"] = data["row"] // 2
+    data["t"] = np.concatenate([rng.permutation(np.arange(16) % 8) for _ in range(4)])
+    patch = np.exp(1.2 * np.sin(data["col"] / 2 + data["row"] / 5))
+    return grown(data, 60 * patch * np.where(data["t"] == 1, 0.5, 1), seed)
+
+
+def test_a_spatial_trend_sharpens_the_comparisons(run, tmp_path):
+    data = on_a_slope()
+    plain = analyse(data, control=0, plot=["row", "col"])
+    spatial = analyse(data, control=0, row="row", column="col")
+    assert spatial.design.n_plots == 64 and not spatial.warnings
+    before, after = (np.log(1 - each.reduction.values) for each in (plain, spatial))
+    assert after.std(axis=1).mean() < 0.5 * before.std(axis=1).mean()
+    assert after.mean(axis=1) == pytest.approx(np.log([0.5, *[1] * 6]), abs=0.3)
+    assert estimates(spatial.overall)[0] == pytest.approx(data["y"].mean() * 8 / 7.5, rel=0.2)
+    data.to_csv(tmp_path / "plots.csv", index=False)
+    options = "--outcome y --treatment t --block row --row row --column col --seed 1"
+    code, out, _ = run("trial", tmp_path / "plots.csv", *options.split())
+    assert code == 0 and "A spatial trend over row and col" in " ".join(out.split())
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"row": lambda data: data["row"] % 2}, {}, "Several plots lie at row 0 and col 0"),
+        ({"col": lambda data: "c" + data["col"].astype(str)}, {}, "must hold numbers"),
+        ({}, {"column": None}, "both row= and column="),
+        ({}, {"row": "t"}, "both a position and a treatment"),
+    ],
+)
+def test_positions_that_cannot_be(changes, options, message):
+    with pytest.raises(tp.TwopartError, match=message):
+        analyse(on_a_slope().assign(**changes), **({"row": "row", "column": "col"} | options))
+
+
+def test_near_dates_of_a_plot_may_be_more_alike():
+    rng, data = np.random.default_rng(0), grid(block=range(5), t=range(4), day=range(0, 56, 7))
+    drift = np.exp(rng.normal(0, 0.3, (20, 8)).cumsum(axis=1).ravel())
+    data = grown(data, 80 * drift)
+    result = analyse(data, time="day")
+    correlation = result.fit.summary().loc["ar(level|ar1(day, by=interaction(block, t)))"]
+    assert correlation["lower"] > 0.4 and not result.warnings
+    ratios = result.overall.contrasts("ratio").table
+    assert ((ratios["lower"] < 1) & (ratios["upper"] > 1)).all()
+    stages = data[data["day"] < 21].replace({"day": {0: "early", 7: "mid", 14: "late"}})
+    assert "do not say how far apart" in " ".join(analyse(stages, time="day").notes)

@@ -134,3 +134,29 @@ def test_groups_in_families_with_more_parts(name, long_run):
     design = pd.DataFrame({"x": np.arange(48) % 2, "g": np.arange(48) // 8})
     priors = priors_for(name) | {"sd": HalfNormal(0.6)}
     calibrate(model_of("y ~ x + (1 | g)", name, priors=priors), design, 2000 if long_run else 60)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "s(x, k=8)",
+        "s(x, by=g, k=6) + s(t, bs='cc', k=6)",
+        "s(x, z, k=12)",
+        "ar1(t)",
+        "ar1(t, by=g)",
+        "rw(t, by=g)",
+        "field(x, z, resolution=0.34)",
+        "field(x, z, resolution=0.34, anisotropic=True)",
+        "field(x, z, resolution=0.34, time=g)",
+        "field(x, z, resolution=0.34, time=g, process='ar1')",
+        "field(x, z, resolution=0.34, time=g, process='rw')",
+    ],
+)
+def test_smooths_series_and_fields(term, long_run):
+    rng = np.random.default_rng(0)
+    design = pd.DataFrame({"x": rng.random(60), "z": rng.random(60)})
+    design = design.assign(t=rng.choice([1, 2, 3, 5, 6, 9], 60), g=rng.choice([1, 2, 4], 60))
+    priors = priors_for("hurdle_gamma") | {"sd": HalfNormal(0.3 if "rw" in term else 0.7)}
+    priors["zero[part(level)]"] = Normal(-0.5, 0.3)
+    model = tp.Model(f"y ~ {term}", zero="part(level)", priors=priors)
+    calibrate(model, design, 1000 if long_run else 12 if "field" in term else 30)

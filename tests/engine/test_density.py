@@ -36,7 +36,7 @@ def check_gradients(model, data, spread=0.3):
         value, gradient = target.evaluate(point, gradient=True)
         steps = 1e-5 * np.eye(target.stride)[: target.dimension]
         slopes = (target.evaluate(point + steps)[0] - target.evaluate(point - steps)[0]) / 2e-5
-        assert np.isfinite(value)
+        assert np.isfinite(value) and value == pytest.approx(target.evaluate(point)[0], rel=1e-12)
         noise = 1e-5 + 1e-10 * abs(value[0])
         assert gradient[0, : target.dimension] == pytest.approx(slopes, rel=1e-5, abs=noise)
 
@@ -92,6 +92,28 @@ def test_gradients_of_the_trial_models(k, body, priors):
 @pytest.mark.parametrize("name", ["hurdle_lognormal", "zero_inflated_negbinomial"])
 def test_gradients_of_every_kind_of_term(name, arguments):
     check_gradients(tp.Model(family=name, **arguments), table(name), 0.02)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"formula": "y ~ s(x, by=C(b), k=5) + ar1(a, by=b) + (1 | b)", "dispersion": "rw(a)"},
+        {"formula": "y ~ ar1(sqrt(a)) + s(x, c, k=9)", "zero": "part(level)"},
+        {"formula": "y ~ x + field(c, a, resolution=40) + field(c, a, time=b, resolution=40)",
+         "exposure": "w"},
+        {"formula": "y ~ field(c, a, time=b, process='ar1', resolution=40, id='p') + (1 | a)",
+         "zero": "part(level) + field(c, a, anisotropic=True, resolution=40)"},
+    ],
+)  # fmt: skip
+def test_gradients_of_smooths_series_and_fields(arguments):
+    check_gradients(tp.Model(**arguments), table("hurdle_gamma"), 0.1)
+
+
+@pytest.mark.parametrize("name", ["tweedie", "negbinomial"])
+def test_an_offset_as_the_only_dense_column(name):
+    """Its coefficient is a constant, whose derivative must not land on any value."""
+    model = tp.Model("y ~ 0 + C(a) + (1 | b)", family=name, exposure="w")
+    check_gradients(model, table(name))
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + C(a)", "y ~ C(a)"])

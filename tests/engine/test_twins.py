@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import twopart as tp
 from twopart.posterior.program import Program
+from twopart.sampling.normals import standard_normals
 from twopart.tape.density import log_density
 from twopart.tape.tape import Tape
 
@@ -98,3 +99,44 @@ def test_the_predictor():
         found = fit.predictor(fit.data, groups).predictors(slice(None), fit.family.inputs)
         for part, plain in {"level": level, "zero": zero, "dispersion": dispersion}.items():
             np.testing.assert_allclose(found[part], plain, rtol=1e-10, atol=1e-10)
+
+
+def value_and_slope(tape, point, direction):
+    program = Program(tape)
+    program.end_density()
+    program.seal()
+    padded, value, gradient = np.zeros(program.stride), np.zeros(1), np.zeros(program.stride)
+    padded[: len(point)] = point
+    log_density(program.code, program.workspace(), padded, 1, value, gradient, 1)
+    return value[0], gradient[: len(point)] @ direction
+
+
+def test_joint_whitening_and_lattices():
+    rng, tape = np.random.default_rng(0), Tape()
+    down, across, at = rng.normal(size=(8, 4)), rng.normal(size=(8, 24)), rng.permutation(32)[:16]
+    root = rng.normal(size=(16, 5))
+    sds, pulls, x = tape.unknown(16).exp(), tape.unknown(32), tape.unknown(32)
+    long_waves, information = tape.joint(x, sds, pulls)
+    information[:] = root @ root.T
+    nodes = tape.lattices(down, across, [tape.unknown(32), tape.unknown(32)], long_waves, at)
+    tape.add(-0.01, nodes, nodes)
+
+    def plain(point):
+        sds, (pulls, x, others) = np.exp(point[:16]), np.split(point[16:].copy(), [32, 64])
+        factor = np.linalg.cholesky(np.eye(16) + root @ root.T * np.outer(sds, sds))
+        means = np.linalg.solve(factor, (sds * pulls.reshape(2, 16)).T)
+        z, others = np.linalg.solve(factor.T, x.reshape(2, 16).T + means).T, others.reshape(2, 32)
+        others[:, at] = sds * z
+        squares = np.square(down @ others.reshape(2, 4, 8) @ across).sum()
+        return -0.5 * np.square(z).sum() - 2 * np.log(np.diag(factor)).sum() - 0.01 * squares
+
+    point, direction = rng.normal(0, 0.5, (2, tape.dimension))
+    slope = (plain(point + 1e-6 * direction) - plain(point - 1e-6 * direction)) / 2e-6
+    assert value_and_slope(tape, point, direction) == pytest.approx((plain(point), slope), 1e-7)
+
+
+def test_bulk_normals_are_box_and_mullers():
+    uniform = np.random.default_rng(0).random((128, 2, 8))
+    turned = np.sqrt(-2 * np.log1p(-uniform[:, 0])) * np.exp(2j * np.pi * (uniform[:, 1] - 0.5))
+    ours = standard_normals(np.random.default_rng(0), 2, 1024).reshape(128, 2, 8)
+    assert ours[:, 0] + 1j * ours[:, 1] == pytest.approx(turned, abs=1e-13)

@@ -28,6 +28,8 @@ class Piece:
     gaussian: bool = False
     # Information about the first predictor grows about as the dispersion to this power.
     information_power: float = 0.0
+    # It also falls as the usual outcome to the power of the third predictor, as a Tweedie's does.
+    information_tilts: bool = False
     # Runs after `kernel` on the same buffer and replaces its result: mixes in structural zeros.
     mixer: RowKernel | None = None
     ways: tuple[tuple["Piece", ...], ...] = ()

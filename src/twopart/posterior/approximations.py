@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twopart.columns.matrices import Dense, Indexed, cross
+from twopart.columns.matrices import INTERCEPT, Dense, Indexed, cross
 from twopart.posterior.program import Program
 from twopart.posterior.rows import PieceRows
 from twopart.posterior.values import BlockValues
@@ -107,14 +107,33 @@ class Approximations:
         return list(sums.values())
 
     def scale(self, slot: Slot) -> Value:
-        """A power of a constant dispersion, which all the weights are about proportional to."""
+        """A power of the dispersion, which all the weights are about proportional to."""
         rows = self._likelihood[slot.piece]
-        power = rows.piece.information_power
-        if slot.predictor > 0 or not power or not rows.second or not rows.second_is_constant:
+        piece, steady = rows.piece, rows.second_is_constant or rows.piece.information_tilts
+        if slot.predictor > 0 or not piece.information_power or not rows.second or not steady:
             return 1
         if slot not in self._scales:
-            self._scales[slot] = (self._values.coefficients(rows.second[0]) * power).exp()
+            logarithm = self._average(rows.second, rows.weights) * piece.information_power
+            if piece.information_tilts:
+                usual = np.log(np.average(rows.statistics[0], weights=rows.weights) or 1)
+                power = self._average(rows.slots[2], rows.weights)
+                logarithm = logarithm + (power * -1 + 2) * float(usual)
+            self._scales[slot] = self._tape.node(logarithm).exp()
         return self._scales[slot]
+
+    def _average(self, blocks: list[Block], weights: np.ndarray) -> Value:
+        """Of a predictor over the rows, as far as its blocks are on the tape."""
+        total: Value = 0
+        for block in filter(self._values.is_known, blocks):
+            columns, values = block.columns, self._values.coefficients(block)
+            if columns.names != (INTERCEPT,):
+                ones = Dense((INTERCEPT,), np.ones((len(weights), 1)))
+                means = cross(ones, columns, weights / weights.sum())
+                values = (
+                    self._tape.times(means, values) if values.size > 1 else values * means.item()
+                )
+            total = values + total
+        return total
 
     def _informed(
         self, intake: _Intake, other: Block, factor: Value, size: int, so_far: Value

@@ -146,7 +146,7 @@ class Program:
         tape, operations = self.tape, self.tape.table(self._live)
         self.stride = padded(tape.dimension) + WIDTH  # a vector may be read from any coordinate
         self._constants = sum(map(len, tape.constants))
-        self._size = self._constants + 2 * tape.size + WIDTH  # of one point's workspace
+        self._size = self._constants + 2 * tape.size + density.SINK  # of one point's workspace
         self._batch = int(np.clip(_BATCH_VALUES // self._size, 1, _LARGEST_BATCH))
         header = np.zeros(density.HEADER, dtype=np.int64)
         header[density.OPERATIONS] = self._address(operations)

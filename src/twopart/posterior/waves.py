@@ -84,8 +84,8 @@ class LongWaves:
             for block in blocks if any(each.owner == waves.owner for each in blocks) else ():
                 if block.owner in self._sets:
                     found[block.owner] = self._sets[block.owner].coefficients
-                elif self._values.is_known(block):
-                    found[block.owner] = self._tape.node(self._values.by_name[block.owner])
+                elif isinstance(node := self._values.by_name.get(block.owner), Node):
+                    found[block.owner] = node
         ordered = sorted(found, key=lambda owner: found[owner].size)
         room = min(_MOST_EARLIER, _MOST_CROSSED // (waves.slices * waves.sds.size))
         fit = np.cumsum([found[owner].size for owner in ordered]) <= room

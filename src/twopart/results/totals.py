@@ -55,7 +55,7 @@ class Grid:
 
 def _refuse_lacking(fit: FitData, lacking: list[str], by: list[str]) -> None:
     formulas = fit.design.formulas
-    for name in lacking:
+    for name in sorted(lacking, key=lambda name: name not in by):
         if name in by and name not in formulas.roles:
             known = choices(name, formulas.roles)
             raise ModelError(f"Neither the grid nor the model has {name!r}. {known}")

@@ -22,6 +22,7 @@ _USUAL_DRAWS = 1000
 _MOST_THINNING = 16
 _EXTRA_SECONDS = 60.0  # of one core, by the target's own estimate
 _CAREFUL_ACCEPTANCE = 0.93
+_STUCK = 0.025  # effective draws over draws
 _TAIL_SHARE = 0.3  # of the draws: the tail ESS worth running on for, where that is cheap
 _TAIL_SECONDS = 1.0
 
@@ -138,7 +139,9 @@ def run_sampler(
             break
         if run.gradients + cost > allowed or thinning >= _MOST_THINNING:
             break
-        if not careful and (run.divergent.any() or thinning >= 4):
+        # A field's warm-up is worth doing again only if it left the chains nearly stuck.
+        stuck = run.mixing[0].min() < _STUCK * chains * draws and thinning == 1
+        if not careful and (run.divergent.any() or (stuck if target.near_prior else thinning >= 4)):
             careful = True
             diverged = bool(run.divergent.any())
             acceptance = _CAREFUL_ACCEPTANCE if diverged else usual_acceptance(target)

@@ -52,6 +52,7 @@ def _curvature(
     points[1:, :count] += _DIFFERENCE * np.eye(count)
     values, gradients = target.evaluate(points, gradient=True)
     hessian = np.nan_to_num(gradients[0, :count] - gradients[1:, :count], posinf=0, neginf=0)
+    hessian = hessian.clip(-1e250, 1e250)
     hessian = (hessian + hessian.T) / (2 * _DIFFERENCE)
     hessian[~np.isfinite(values[1:])] = hessian[:, ~np.isfinite(values[1:])] = 0.0
     scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(hessian)), 0.05))

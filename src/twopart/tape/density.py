@@ -62,6 +62,7 @@ _LEVELS = BUFFER_SIZE  # or the slopes of the number of events; no factor has bo
 _EARLIER_SLOPES = _LEVELS + CHUNK
 _MIXTURE_ROOM = _EARLIER_SLOPES + CHUNK
 SCRATCH = _MIXTURE_ROOM + mixtures.ROOM
+SINK = 2 * WIDTH  # takes the derivatives of the constants 0 and 1, which rows use like coefficients
 
 _LARGEST_LOG = 600.0
 _NUDGE = 1e-4  # of a predictor, to measure how its derivative changes
@@ -69,8 +70,8 @@ _NUDGE = 1e-4  # of a predictor, to measure how its derivative changes
 
 @inline
 def _values(program: Pointer, work: Pointer, k: int) -> Pointer:
-    """A workspace is its constants, values, one spare vector, and the values' derivatives."""
-    size = program[CONSTANTS] + 2 * program[VALUES] + WIDTH
+    """A workspace is its constants, values, a sink, and the values' derivatives."""
+    size = program[CONSTANTS] + 2 * program[VALUES] + SINK
     return advance(work, SCRATCH + k * size + program[CONSTANTS])
 
 
@@ -184,7 +185,7 @@ def log_density(
     wanted: int,
 ) -> None:
     operations, stride = pointer_to(program[OPERATIONS], np.int64), program[STRIDE]
-    apart = program[VALUES] + WIDTH
+    apart = program[VALUES] + SINK
     for first in range(0, count, program[BATCH]):
         batch = min(program[BATCH], count - first)
         for k in range(batch):

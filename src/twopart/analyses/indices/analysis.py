@@ -13,7 +13,7 @@ from twopart.design import Specification, learn_design, read_rows
 from twopart.errors import DataError, ModelError, choices, quietly
 from twopart.formulas import quote
 from twopart.results.averages import as_list
-from twopart.tables import Source, complete_rows
+from twopart.tables import Source, complete_rows, label
 from twopart.tables.labels import column_key
 from twopart.terms.times import PROCESSES
 
@@ -85,8 +85,8 @@ def _fields(place: list[str], time: str | None, process: str, resolution: Any) -
     return [f"field({', '.join(arguments)})" for arguments in fields]
 
 
-def _reminders(source: Source, time: str | None, area: float | str) -> list[str]:
-    said = []
+def _reminders(source: Source, time: str | None, area: float | str, held: list[str]) -> list[str]:
+    said = [f"Cells beyond the sampled {name} take the nearest sampled value." for name in held]
     if area == 1:
         said.append("Each cell has an area of 1. For totals in real units, give area= (--area).")
     if not time and "year" in map(column_key, source.column_names()):
@@ -95,12 +95,16 @@ def _reminders(source: Source, time: str | None, area: float | str) -> list[str]
 
 
 def _covariate_term(name: str, sampled: pd.Series, cells: pd.Series) -> str:
-    """A smooth, of the logarithm where it spans a wide range as depth does."""
+    """A smooth, of the logarithm where it spans a wide range as depth does.
+
+    Carried on beyond the samples, some draws of a curve would give a few cells most of the total.
+    """
     if sampled.dtype.kind not in "iuf" or sampled.nunique() < _LEAST_FOR_SMOOTH:
         return quote(name)
-    positive = sampled.min() > 0 and (pd.to_numeric(cells, errors="coerce") > 0).all()
-    logged = positive and sampled.max() > _WIDE * sampled.min()
-    return f"s(log({quote(name)}))" if logged else f"s({quote(name)})"
+    least, most, held = sampled.min(), sampled.max(), quote(name)
+    if not pd.to_numeric(cells, errors="coerce").between(least, most).all():
+        held = f"clip({held}, {label(least)}, {label(most)})"
+    return f"s(log({held}))" if most > _WIDE * least > 0 else f"s({held})"
 
 
 def _usual_family(y: np.ndarray) -> str:
@@ -163,6 +167,7 @@ def survey_index(
 
     total = fit.total(grid, times, area)
     areas = cells[area].to_numpy(float) if isinstance(area, str) else np.full(len(cells), area)
-    notes = (*total.notes, *fit.notes, *_reminders(source, time, area))
+    held = [name for name, term in zip(covariates, smooths, strict=True) if "clip(" in term]
+    notes = (*total.notes, *fit.notes, *_reminders(source, time, area, held))
     by_region = fit.total(grid, [*times, *by], area) if by else None
     return Index(fit, grid, times, total, by_region, len(cells), float(areas.sum()), notes)

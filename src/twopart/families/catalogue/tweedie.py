@@ -6,6 +6,7 @@ level, times a series over the number of amounts (Dunn and Smyth, 2005).
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -249,6 +250,7 @@ class TweedieBody(Body):
     kernel = _exponential
     interval_kernel = interval_kernel(_log_tails, gives_zeros=True)
     poolable = True
+    information_power = -1.0
 
     @staticmethod
     def statistics(y: Array, trials: Array) -> tuple[Array, ...]:
@@ -263,7 +265,8 @@ class TweedieBody(Body):
         """The series ignores the level, so rows with one outcome share it, whatever their terms."""
         log_y = np.log(np.where(y > 0, y, 1.0))
         series = Piece(_series, ("dispersion", "power"), mask & (y > 0), (log_y,))
-        return [*super().pieces(y, trials, mask, truncated), series]
+        (piece,) = super().pieces(y, trials, mask, truncated)
+        return [replace(piece, information_tilts=True), series]
 
     @classmethod
     def scales(cls, link: Link, seen: Seen) -> dict[str, Scale]:
