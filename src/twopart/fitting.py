@@ -1,5 +1,6 @@
 """The stages of a fit: data to a design, to priors, to log densities, to draws."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -99,7 +100,7 @@ class Problem:
             raise _TooCoarse
 
     def _runs(
-        self, seed: int, options: tuple[Any, ...], posteriors: list[Posterior], refining: bool
+        self, seed: int, posteriors: list[Posterior], run: Callable[..., Run], refining: bool
     ) -> tuple["Problem", list[Posterior], list[Run]]:
         """Each posterior's run. One whose field proves too coarse starts again, finer."""
         problem, runs = self, list[Run]()
@@ -107,11 +108,10 @@ class Problem:
         while (k := len(runs)) < len(posteriors):
             preview = partial(problem._refine, posteriors[k]) if refining else None
             try:
-                runs.append(run_sampler(posteriors[k], seeds[k], *options, preview))
+                runs.append(run(posteriors[k], seeds[k], preview=preview))
             except _TooCoarse:
                 layout = self.learned.design.layout(self.learned.data)
                 problem = self._with_priors(replace(self.learned, layout=layout))
-                problem._names(*options[:2])
                 posteriors = problem.posteriors()
         return problem, posteriors, runs
 
@@ -122,8 +122,14 @@ class Problem:
         """`refining` lets terms change the design, so it is only for one that no fit shares yet."""
         names, posteriors = self._names(chains, draws), self.posteriors()
         with progress("Sampling", len(posteriors) * chains * (draws + WARMUP)) as advanced:
-            options = chains, draws, advanced, independence
-            problem, posteriors, runs = self._runs(seed, options, posteriors, refining)
+            run = partial(
+                run_sampler,
+                chains=chains,
+                draws=draws,
+                advanced=advanced,
+                allow_independence=independence,
+            )
+            problem, posteriors, runs = self._runs(seed, posteriors, run, refining)
         sample, mixing = _joined(names, posteriors, runs)
         record = SamplerRecord(
             methods=tuple(run.method for run in runs),

@@ -42,6 +42,13 @@ def test_everything_survives(tmp_path):
     np.testing.assert_array_equal(loaded.predict(new).draws, fit.predict(new).draws)
 
 
+def test_smooths_series_and_fields_open_as_they_were_saved():
+    fit = tp.load(FIXTURES / "format-3-fields.twopart")
+    stored = json.loads((FIXTURES / "format-3-fields.json").read_text())
+    assert list(fit.parameters) == stored["parameters"]
+    assert fit.predict(stored["new"]).values.mean(axis=1) == pytest.approx(stored["means"], 1e-5)
+
+
 def test_a_format_1_file_opens():
     fit = tp.load(FIXTURES / "format-1.twopart")
     stored = json.loads((FIXTURES / "format-1.json").read_text())

@@ -386,7 +386,7 @@ def index(
         exposure: A column of effort, such as the area swept.
         area: Each cell's area, or the grid's column of them.
         by: The grid's columns of regions, for a total in each.
-        family: By default negbinomial for counts, and otherwise hurdle_gamma.
+        family: By default hurdle_gamma, or for counts hurdle_negbinomial.
         process: How the field of one time follows the last; off leaves only the lasting field.
         resolution: The distance between a field's nodes. By default it is chosen from the range.
         prior: Such as "range=LogNormal(3, 0.5)". May be repeated.

@@ -1,5 +1,6 @@
 """From the coordinates that users give, to a plane on which the fitted places fill a rectangle."""
 
+import math
 import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -26,7 +27,7 @@ class Plane:
 
     @property
     def diameter(self) -> float:
-        return float(np.hypot(*self.extent))
+        return math.hypot(*self.extent)
 
     def flattened(self, name: str, points: np.ndarray) -> np.ndarray:
         """Degrees become km on the azimuthal equidistant map, in the same order of columns."""

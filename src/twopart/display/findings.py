@@ -12,6 +12,7 @@ from twopart.results import EstimateData, Fitted
 from twopart.results.averages import as_list
 from twopart.tables import combined_levels
 from twopart.tables.text import number, percent, with_interval
+from twopart.terms import Smooth
 
 _AVERAGED_VALUES = 40_000_000  # rows × draws
 _LEAST_DRAWS = 400
@@ -104,9 +105,10 @@ def _warnings(
     )
     of_shape = failed["check"].isin(OF_SHAPE) | failed["verdict"].str.endswith(IN_FORMULA)
     # Beyond a limit, and in the shrinkage of group effects, even the mean rests on the form.
-    leans = fit.observed.censored.any() or bool(fit.sample.effects)
+    shrunk = any(term.latents() for term in fit.layout.terms if not isinstance(term, Smooth))
+    leans = fit.observed.censored.any() or shrunk
     if leans and of_shape.any():
-        what = "censoring" if fit.observed.censored.any() else "group effects"
+        what = "censoring" if fit.observed.censored.any() else "random effects"
         warnings.append(
             f"With {what}, the mean rests on the {body.name} law's form, which fails a check."
         )

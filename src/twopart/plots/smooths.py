@@ -153,7 +153,7 @@ def _draw_surface(panel: Panel, ax: Any) -> None:
     mesh = ax.pcolormesh(*grids, middle, rasterized=True)
     ax.plot(*points[:: -(-len(points) // _RUG)].T, ".", color="white", ms=1.5)
     ax.figure.colorbar(mesh, ax=ax, label=plain(panel.fit.family.meaning(panel.part), 30))
-    titled(ax, *panel.variables, panel.fit.warning)
+    titled(ax, panel.variables[0], panel.variables[1], panel.fit.warning)
 
 
 def smooths(fit: Fitted, name: str | None = None, ax: Any = None) -> Any:

@@ -126,7 +126,7 @@ class Bases:
         move_origin()
         for own in self._sets:
             for slot, (store, blocks) in own.stores.items():
-                by_column = sum(_column_weights(block, weights[slot]) for block in blocks)
+                by_column = np.sum([_column_weights(block, weights[slot]) for block in blocks], 0)
                 store[:] = own.basis.information(by_column)
         peak = _peak(target, points.mean(axis=0))
         found = [_responses(own, program, peak) for own in self._sets]

@@ -143,7 +143,8 @@ class LongWaves:
 
     def _columns(self, owner: str, blocks: Scaled, rows: slice) -> np.ndarray:
         if owner not in self._sets:
-            return sum(by[rows, None] * block.columns.take(rows).dense() for block, by in blocks)
+            own = [by[rows, None] * block.columns.take(rows).dense() for block, by in blocks]
+            return np.sum(own, axis=0)
         slices, waves = self._sets[owner].on_rows(blocks, rows)
         columns = np.zeros((len(waves), self._sets[owner].waves.slices, waves.shape[1]))
         columns[np.arange(len(waves)), slices] = waves

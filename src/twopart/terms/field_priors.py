@@ -12,7 +12,11 @@ from twopart.terms.field_draws import FieldLaw
 from twopart.terms.recorder import Basis, Recorder, Waves
 from twopart.terms.term import FIELDS, SPREADS, WAVES, LevelSet, TermPrior
 
-_LONG_WAVES = 32, 16  # that are whitened together: of a lasting field, and of each time's
+
+def _whitened_together(rows: int, times: int) -> int:
+    """How many of the longest waves. More rows pin more down, and pay for a larger factor."""
+    lasting = np.clip(0.75 * rows**0.5, 32, 192)
+    return int(lasting if times == 1 else min(lasting / 2, 32))
 
 
 @dataclass
@@ -22,6 +26,7 @@ class FieldPrior(TermPrior):
     sd: Choice
     ranges: list[Choice]
     correlation: Choice | None
+    rows: int
 
     def __post_init__(self) -> None:
         self.stage, self.whitened = SPREADS, (self.law.name,)
@@ -38,11 +43,13 @@ class FieldPrior(TermPrior):
         links, noise = (
             _entries(each) for each in law.process.recorded(recorder, self.correlation, gaps)
         )
-        lasting, wanted = len(gaps) == 1, _LONG_WAVES[len(gaps) > 1] * (law.process.kind == "iid")
-        self._longest = law.lattice.longest(min(wanted, sds.size // 2 // WIDTH * WIDTH))
+        wanted = _whitened_together(self.rows, len(gaps)) if law.process.kind == "iid" else 0
+        self._longest = law.lattice.longest(min(wanted, sds.size // 2) // WIDTH * WIDTH)
         self._long_waves: Node | None = None
         return [
-            LevelSet(WAVES if lasting else FIELDS, partial(self._record_waves, recorder, sds)),
+            LevelSet(
+                WAVES if len(gaps) == 1 else FIELDS, partial(self._record_waves, recorder, sds)
+            ),
             LevelSet(FIELDS, partial(self._record_nodes, recorder, sds, links, noise)),
         ]
 

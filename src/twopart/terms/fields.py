@@ -146,7 +146,7 @@ class Field(NamedTerm, name="field"):
         law, pairs = self.law, zip(self.law.ranges, self.plane.extent, strict=True)
         sd = choose_sd(book, law.sd, self.parts[0], law.process, law.times)
         ranges = [self._range_choice(book, name, extent) for name, extent in pairs]
-        return [FieldPrior(self.parts, law, sd, ranges, law.process.choice(book))]
+        return [FieldPrior(self.parts, law, sd, ranges, law.process.choice(book), len(self.times))]
 
     def draws(self, sample: Sample, seed: int) -> TermDraws:
         return FieldDraws(self.law, self.new_nodes, sample, seed)

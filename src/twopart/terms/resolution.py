@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 _USUAL_NODES, _LEAST_NODES, _MOST_NODES = 650, 100, 6400  # over the rectangle of the data
-_MOST_VALUES = 20_000  # nodes × times, unless the user asks for more
+_USUAL_VALUES, _MOST_VALUES = 6000, 20_000  # nodes × times, unless the user asks for more
 _FIRST_PER_PLACE = 2
 _MOST_PER_PLACE = 4  # at one time. The data say little of anything finer
 _MOST_CELLS = 200  # along a side
@@ -63,6 +63,7 @@ def learn_resolution(
     if given:
         return asdict(Resolution([given] * 2, [given] * 2, steps))
     affordable = np.clip(_MOST_VALUES / times, _LEAST_NODES, _MOST_NODES)
-    first = np.clip(_FIRST_PER_PLACE * len(places), _LEAST_NODES, min(_USUAL_NODES, affordable))
+    usual = min(_USUAL_NODES, _USUAL_VALUES / times, _FIRST_PER_PLACE * len(places))
+    first = max(usual, _LEAST_NODES)
     most = np.clip(_MOST_PER_PLACE * visits / times, first, affordable)
     return asdict(Resolution(_spacing(extent, first, plots), _spacing(extent, most, plots), steps))

@@ -108,8 +108,9 @@ def _covariate_term(name: str, sampled: pd.Series, cells: pd.Series) -> str:
 
 
 def _usual_family(y: np.ndarray) -> str:
+    """Without a hurdle, a field has to explain the zeros too, and the totals come out too high."""
     counts = (y == y.round()).all() and np.isin(y[y > 0], [1, 2]).mean() >= _SMALL_COUNTS
-    return "negbinomial" if counts else "hurdle_gamma" if (y == 0).any() else "gamma"
+    return "hurdle_" * bool((y == 0).any()) + ("negbinomial" if counts else "gamma")
 
 
 def survey_index(
