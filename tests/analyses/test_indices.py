@@ -50,12 +50,22 @@ def test_a_grid_repeated_for_each_year_and_a_catch_with_its_effort():
 
 
 @pytest.mark.parametrize(
+    "names", [["28/05/2024", "11/06/2024", "02/07/2024"], ["May", "June", "August"]]
+)
+def test_times_as_text_stay_in_order(names):
+    data = SURVEY[SURVEY["year"] < 2022].replace({"year": dict(enumerate(names, 2019))})
+    found = tp.survey_index(data, GRID, **QUICK)
+    assert found.table["year"].tolist() == names and f"in year {names[-1]}" in found.answer
+    assert found.table["unadjusted"].argmax() == 1 == found.table["estimate"].argmax()
+
+
+@pytest.mark.parametrize(
     ("grid", "options", "message"),
     [
         (GRID.drop(columns="depth"), {"covariates": "depth"}, "The grid has no column 'depth'"),
         (GRID.rename(columns={"X": "east"}), {}, "Name the two coordinates"),
         (GRID.assign(X=GRID["X"] + 500), {}, "far outside"),
-        (pd.concat([GRID, GRID]), {}, "more than once"),
+        (pd.concat([GRID, GRID[:9]]), {}, "9 cells are in the grid more than once"),
         (GRID, {"covariates": "year"}, "two roles"),
         (GRID, {"area": "size"}, "no column 'size'"),
         (GRID, {"process": "ar2"}, "process cannot be"),

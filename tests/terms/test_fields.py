@@ -113,6 +113,24 @@ def test_totals_are_per_unit_of_exposure_and_over_all_groups():
     assert "per unit of hours" in total.notes[0] and "averaged over" in total.notes[1]
 
 
+def test_a_total_over_two_vessels_is_for_those_two():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"boat": np.arange(400) % 4 == 0})
+    data["y"] = rng.poisson(np.where(data["boat"], 9, 5))
+    total = tp.Model("y ~ (1 | boat)", family="poisson").fit(data, seed=1).total({"n": [1, 1]})
+    assert total.values.mean() == pytest.approx(2 * data["y"].mean(), rel=0.01)
+    assert total.values.std() == pytest.approx(2 * (6 / 400) ** 0.5, rel=0.2)
+
+
+def test_a_year_that_left_most_of_the_area_out_is_named(grid):
+    data = survey(300).query("year < 2005 or X > 75")
+    prior = tp.Model("y ~ C(year) + field(X, Y, resolution=20)").fit_prior(data, draws=2)
+    for cells in (grid, pd.concat(grid.assign(year=year) for year in (2001, 2002, 2005))):
+        (note,) = prior.total(cells, "year").notes
+        assert "far from any sample of its year" in note and "2005" in note and "2002" not in note
+    assert "samples lie far outside the grid" in prior.total(grid[XY] / 10, "year").notes[-1]
+
+
 def test_what_a_grid_gets_wrong_is_said(fit, grid):
     for cells, options, message in [
         (grid.assign(X=1000 * grid["X"]), {"by": "year"}, "far outside .* same units"),
@@ -191,7 +209,7 @@ def test_a_short_range_gets_closer_nodes_or_a_note():
     assert after < before / 1.4
     assert np.median(fitted.draws("range(level|field(X, Y))")) == pytest.approx(3.5, rel=0.4)
     coarse = tp.Model("y ~ field(X, Y, resolution=15)", zero="1").fit(data, seed=1, draws=100)
-    assert "under what its nodes, 15 apart, can resolve" in " ".join(coarse.notes)
+    assert "under what its nodes can resolve: 1.6 times the 15" in " ".join(coarse.notes)
 
 
 def test_parts_share_a_range_or_a_whole_field():
@@ -214,6 +232,11 @@ def test_parts_share_a_range_or_a_whole_field():
         ("field(X, Y, process='ar1')", {}, "needs time="),
         ("field(X, Y, time=year, process='ar2')", {}, "ar1"),
         ("field(X, Y, time=year, process='rw')", {"year": 1}, "only one time"),
+        (
+            "field(X, Y)",
+            {"X": lambda d: d["X"].mask(d.index == 7, 9000)},
+            "X = 9000.* far from all",
+        ),
         ("field(X)", {}, "Write it like"),
     ],
 )

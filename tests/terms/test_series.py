@@ -66,6 +66,15 @@ def test_numbers_dates_and_numbered_names_are_the_same_times(visits):
     assert np.quantile(first, 0.01) < 0.7 < np.quantile(first, 0.99) and first.std() < 0.08
 
 
+def test_dates_that_read_two_ways_are_refused_and_new_ones_may_start_with_the_year(visits):
+    monthly = visits.assign(text="01/" + (visits["week"] + 1).astype(str).str.zfill(2) + "/2024")
+    with pytest.raises(tp.DataError, match="day or the month first"):
+        tp.Model("y ~ ar1(text)").fit(monthly)
+    fit = tp.Model("y ~ ar1(text)").fit_prior(visits, draws=5)
+    ours, theirs = (fit.predict({"text": [day]}).values for day in ("2024-04-10", "10/04/2024"))
+    assert (ours == theirs).all()
+
+
 def test_correlation_left_in_the_residuals_is_noticed(visits):
     one = visits.assign(t=np.arange(480), y=visits["y"].clip(lower=0.1))
     plain, serial = (tp.Model(f"y ~ {t}", family="gamma").fit(one, seed=1) for t in ("1", "ar1(t)"))

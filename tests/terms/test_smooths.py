@@ -104,6 +104,13 @@ def test_units_change_nothing():
     assert theirs.std(axis=1) == pytest.approx(ours.std(axis=1), rel=0.06)
 
 
+def test_a_curve_carried_beyond_its_own_group_says_so():
+    data = table(lambda rows: rows["x"], 300).query("g == 'a' or x < 0.5")
+    fit = tp.Model("y ~ s(x, by=g)").fit(data, seed=1)
+    assert not fit.average(by="g").notes and not fit.predict(data).notes
+    assert "carries s(x, by=g)[b] beyond" in fit.marginal("g").notes[0]
+
+
 def test_slopes_follow_the_curve():
     data = table(lambda rows: np.sin(6 * rows["x"]), 4000)
     fit = tp.Model("y ~ s(x)").fit(data, seed=1)
@@ -115,6 +122,7 @@ def test_slopes_follow_the_curve():
     ("term", "message"),
     [
         ("s(pmin(month, 3))", "only 3 different values"),
+        ("s(I(month + 3), bs='cc')", "only part of a cycle"),
         ("s(g)", "number"),
         ("s(x, k=2)", "whole number from 3"),
         ("s(x, k=500)", "limited to k=200"),

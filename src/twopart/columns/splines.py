@@ -19,6 +19,7 @@ _KNOTS = {1: 60, 2: 150}  # or twice k
 _LEAST_VALUES = 4
 _MOST_CANDIDATES = 5000  # for knots
 _CHUNK = 4096  # rows
+_LATE_START = 0.1  # of their span, above 0
 _CLOSED_CYCLES = (24, 360)  # hours or degrees that have both ends recorded
 
 
@@ -79,9 +80,14 @@ def _thin_plate(knots: np.ndarray, count: int) -> np.ndarray:
     return free @ axes[:, kept] / np.sqrt(sizes[kept])
 
 
-def _period(values: np.ndarray) -> float:
+def _period(name: str, values: np.ndarray) -> float:
     """Months from 1 to 12 repeat every 12, and not every 11."""
     span, whole = float(np.ptp(values)), not (values % 1).any()
+    if values[0] > max(1, _LATE_START * span):
+        raise DataError(
+            f"The values of {name} run from {values[0]:g} to {values[-1]:g}, which may be only "
+            "part of a cycle. Give its length, such as period=365."
+        )
     return span + float(np.diff(values).min()) if whole and span not in _CLOSED_CYCLES else span
 
 
@@ -109,7 +115,7 @@ def learn_spline(
     k = k or DEFAULT_K[width]
     if cyclic:
         waves = min(k - 1, len(distinct) - 1) // 2
-        spline = replace(spline, period=period or _period(distinct[:, 0]), waves=waves)
+        spline = replace(spline, period=period or _period(name, distinct[:, 0]), waves=waves)
         penalised = np.diag(np.tile(np.arange(1.0, waves + 1) ** -2, 2))
     else:
         knots = _knots((distinct - centre) / spread, max(_KNOTS[width], 2 * k))

@@ -149,6 +149,6 @@ class Specification:
             f"{self.heading()}\nPriors:{given}\n  {'any other' if given else 'all'}: defaults, in "
             "units set by the data (a fit lists their values): Normal(·, 2.5) on\n"
             "    coefficients, Normal(0, 1.5) on part() terms, HalfNormal(2) on group sds, LKJ(2) "
-            "on\n    correlations, LogNormal(·, 1.5) on a constant dispersion, others on smooths and "
-            "fields"
+            "on\n    correlations, LogNormal(·, 1.5) on a constant dispersion, "
+            "others on smooths and fields"
         )

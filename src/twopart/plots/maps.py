@@ -10,13 +10,14 @@ from scipy.spatial import KDTree
 from twopart import limits
 from twopart.errors import LimitError, ModelError, choices
 from twopart.plots.estimates import intervals
-from twopart.plots.style import COLOURS, WIDTH, axes, legend, plain, titled
+from twopart.plots.style import COLOURS, WIDTH, axes, legend, mark_unreliable, plain, titled
 from twopart.results import EstimateData, Fitted
 from twopart.results.averages import as_list
 from twopart.results.estimate import row_name
 from twopart.results.quantities import resolve
 from twopart.results.totals import Grid
-from twopart.tables import Source, combined_levels, label
+from twopart.tables import Source, combined_levels
+from twopart.tables.labels import column_key
 from twopart.terms import Field
 from twopart.terms.names import squeezed
 
@@ -100,10 +101,10 @@ def _draw(
         bottom, left = k >= len(layers) - columns, k % columns == 0
         own.tick_params(labelbottom=bottom, labelleft=left, labelsize="x-small")
         across, up = _coordinates(term)
-        titled(own, across * bottom, up * left, None if k else fit.warning)
-        own.set_title(f"{own.get_title()}\n{plain(name, 24)}".strip(), fontsize="small")
+        titled(own, across * bottom, up * left)
+        own.set_title(plain(name, 24), fontsize="small")
     used[0].figure.colorbar(painted, ax=list(used), label=plain(title, 45), shrink=0.8)
-    return ax
+    return mark_unreliable(ax, fit.warning)
 
 
 def _around_the_data(fit: Fitted, names: list[str]) -> pd.DataFrame:
@@ -149,6 +150,10 @@ def _predicted(
     """Each map's places and its table of predictions; and what those are of."""
     fewer, names, by = fit.thinned(_DRAWS), _coordinates(_field(fit, None)), as_list(by)
     by = by or times_of(fit)
+    if not by and grid is not None:  # as with a level for each year
+        present = set(map(column_key, Source.of(grid).column_names()))
+        known = [name for name in fit.design.categories if name in fit.design.formulas.predictors]
+        by = [name for name in known if column_key(name) not in present]
     cells = fit.rows(extra=by) if grid is None else Grid.read(fit, Source.of(grid), by, 1).cells
     own, others = [n for n in by if n in cells], [n for n in by if n not in cells]
     (codes, regions), settings = combined_levels(cells, own), combined_levels(fit.data, others)[1]
@@ -198,11 +203,11 @@ def over_time(estimate: EstimateData, ax: Any = None) -> Any:
     if not len(estimate.keys.columns):
         return intervals(estimate, ax)
     table, (time, *others), ax = estimate.table, estimate.keys.columns, axes(ax)
-    codes, times = combined_levels(table, [time])
+    codes, times = pd.factorize(table[time], sort=table[time].dtype.kind in "iuf")
     numeric = table[time].dtype.kind in "iuf"
     x = table[time].to_numpy(float) if numeric else codes
     if not numeric or len(times) <= 12:
-        names = [plain(label(*each), 14) for each in times]
+        names = [plain(each, 14) for each in times]
         ax.set_xticks(np.unique(x), names, rotation=90 * (len("".join(names)) > 32))
     (sets, regions), handles = combined_levels(table, others), {}
     for k, region in enumerate(regions):

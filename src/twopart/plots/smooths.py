@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from twopart import limits
 from twopart.errors import LimitError, ModelError, choices
-from twopart.plots.style import COLOURS, axes, legend, plain, titled
+from twopart.plots.style import COLOURS, axes, legend, mark_unreliable, plain, titled
 from twopart.results import Fitted
 from twopart.results.estimate import summarise
 from twopart.terms import Smooth
@@ -141,7 +141,7 @@ def _draw_curve(panel: Panel, ax: Any) -> None:
     top = 1.3 * max(middle.max(), np.median(upper), data["estimate"].quantile(0.9))
     ax.set_ylim(-0.03 * min(top, upper.max()), min(top, ax.get_ylim()[1]))
     legend(ax, {"95% band": band, "data": seen})
-    titled(ax, panel.variables[0], panel.fit.family.meaning(panel.part), panel.fit.warning)
+    titled(ax, panel.variables[0], panel.fit.family.meaning(panel.part))
 
 
 def _draw_surface(panel: Panel, ax: Any) -> None:
@@ -153,7 +153,7 @@ def _draw_surface(panel: Panel, ax: Any) -> None:
     mesh = ax.pcolormesh(*grids, middle, rasterized=True)
     ax.plot(*points[:: -(-len(points) // _RUG)].T, ".", color="white", ms=1.5)
     ax.figure.colorbar(mesh, ax=ax, label=plain(panel.fit.family.meaning(panel.part), 30))
-    titled(ax, panel.variables[0], panel.variables[1], panel.fit.warning)
+    titled(ax, panel.variables[0], panel.variables[1])
 
 
 def smooths(fit: Fitted, name: str | None = None, ax: Any = None) -> Any:
@@ -171,4 +171,4 @@ def smooths(fit: Fitted, name: str | None = None, ax: Any = None) -> Any:
         (_draw_curve if len(panel.variables) == 1 else _draw_surface)(panel, own)
         if panel.term.written.by:
             own.set_xlabel(f"{own.get_xlabel()}\n{plain(panel.title, 36)}")
-    return ax
+    return mark_unreliable(ax, fit.warning)

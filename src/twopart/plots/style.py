@@ -16,6 +16,8 @@ from twopart.tables import label
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#000000")
 WIDTH = 6.4
+_WARNING = "Unreliable fit: see its diagnostics"
+_UNRELIABLE: dict[str, Any] = {"color": "#b00020", "fontsize": "medium"}
 _detached = ContextVar("detached", default=False)
 
 
@@ -58,7 +60,14 @@ def titled(ax: Any, x: Any = "", y: Any = "", warning: str | None = None) -> Any
     ax.set_xlabel(plain(x, max(wide, 20)))
     ax.set_ylabel(plain(y, 40))
     if warning:
-        ax.set_title("Unreliable fit: see its diagnostics", color="#b00020", fontsize="medium")
+        ax.set_title(_WARNING, **_UNRELIABLE)
+    return ax
+
+
+def mark_unreliable(ax: Any, warning: str | None) -> Any:
+    """Once, over a figure of several panels."""
+    if warning:
+        np.ravel(ax)[0].figure.suptitle(_WARNING, **_UNRELIABLE)
     return ax
 
 

@@ -115,6 +115,7 @@ class Averager:
     ) -> GroupSums:
         predictor = self.fit.predictor(frame, self.groups, members or self._members(frame, []))
         self._unknown |= predictor.has_unknown(self.quantity.inputs)
+        self.notes += [each for each in predictor.layout.doubts() if each not in self.notes]
         return GroupSums(predictor, quantity or self.quantity, codes, shares)
 
     def _by_row(self, quantity: Quantity, frame: pd.DataFrame, members: Any) -> np.ndarray:

@@ -64,7 +64,9 @@ class Fitted(FitData):
             predictor.predictors(
                 slice(1), asked.inputs
             )  # missing totals are refused now, not later
-        notes = caveats(self, asked, predictor.has_unknown(asked.inputs))
+        notes = (
+            caveats(self, asked, predictor.has_unknown(asked.inputs)) + predictor.layout.doubts()
+        )
         return self.estimate(keys, partial(predictor.values, asked), title, (), notes, inputs)
 
     def _refuse_unweighted_groups(self, groups: str) -> None:

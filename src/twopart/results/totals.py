@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from twopart.errors import DataError, ModelError, choices, listed
 from twopart.results.caveats import caveats
-from twopart.results.estimate import refuse_size
+from twopart.results.estimate import refuse_size, row_name
 from twopart.results.fit import FitData
 from twopart.results.quantities import resolve
 from twopart.results.sums import GroupSums
@@ -21,6 +21,10 @@ from twopart.terms import Field
 _CELLS = 100_000  # that are laid out at a time
 _WORTH_SAYING = 0.05  # of the area
 _REMOTE = 0.1  # of the data's diameter, from the nearest place that was sampled
+_PATCHY = 0.15  # more of the area than that, at one time
+_MOSTLY = 0.6  # of the samples
+_FEW_GROUPS = 12
+_GUESSED = "There, the total rests on the model more than on data."
 _BEYOND = 0.05  # of a predictor's fitted range
 
 
@@ -28,6 +32,7 @@ _BEYOND = 0.05  # of a predictor's fitted range
 class Grid:
     cells: pd.DataFrame
     weights: np.ndarray  # what each cell's mean is multiplied by
+    groups: list[tuple[dict[str, Any], float]]  # that every cell is put in, each for a share
     notes: list[str]
 
     @classmethod
@@ -48,9 +53,24 @@ class Grid:
             notes.append(
                 f"Each cell's mean is per unit of {exposure}, so its area is in those units."
             )
-        if groups := [n for n in formulas.grouping_columns if n in lacking and n not in by]:
+        notes += _far_from_samples(fit, cells, weights, by) + _beyond_the_data(fit, cells, weights)
+        groups = [name for name in formulas.grouping_columns if name in lacking and name not in by]
+        if groups:
             notes.append(f"The grid has no {listed(groups)}, so those effects are averaged over.")
-        return cls(cells, weights, notes + _beyond_the_data(fit, cells, weights))
+        return cls(cells, weights, _few_groups(fit, groups), notes)
+
+
+def _few_groups(fit: FitData, names: list[str]) -> list[tuple[dict[str, Any], float]]:
+    """Each fitted combination of the groupings that have few levels, with its share of the rows.
+
+    Two vessels say little of all vessels, so an average over their law would be mostly prior.
+    """
+    few: list[str] = []
+    for name in sorted(names, key=lambda name: fit.data[name].nunique()):
+        few += [name] * (len(combined_levels(fit.data, [*few, name])[1]) <= _FEW_GROUPS)
+    codes, levels = combined_levels(fit.data, few)
+    shares = np.bincount(codes, fit.weights) / fit.weights.sum()
+    return [(dict(zip(few, own, strict=True)), shares[k]) for k, own in enumerate(levels)]
 
 
 def _refuse_lacking(fit: FitData, lacking: list[str], by: list[str]) -> None:
@@ -61,8 +81,8 @@ def _refuse_lacking(fit: FitData, lacking: list[str], by: list[str]) -> None:
             raise ModelError(f"Neither the grid nor the model has {name!r}. {known}")
         if name in formulas.predictors and name not in (*by, fit.model.outcome.exposure):
             raise DataError(
-                f"The grid has no column {name!r}, which the model needs. Add it; or, for a total "
-                f"at each of its fitted values, give by={name!r}."
+                f"The grid has no column {name!r}, which the model needs. Add it, with the value "
+                f"that the answer is for. In Python, by={name!r} takes each fitted value in turn."
             )
 
 
@@ -78,31 +98,61 @@ def _areas(cells: pd.DataFrame, area: float | str) -> np.ndarray:
     return areas
 
 
-def _beyond_the_data(fit: FitData, cells: pd.DataFrame, weights: np.ndarray) -> list[str]:
-    """Where much of the area is unlike any row that was fitted."""
+def _coordinates(fit: FitData) -> tuple[list[Field], set[str]]:
     fields = [term for term in fit.layout.terms if isinstance(term, Field)]
-    spatial = {
-        name for term in fields for each in term.written.coordinates for name in each.roles()
-    }
-    unlike = {}
-    if fields and spatial <= set(cells):
-        sampled, wanted = (fields[0].places(fit.design.maker(f)) for f in (fit.data, cells))
-        distances = KDTree(sampled).query(wanted)[0]
-        unlike["is far from any place that was sampled"] = (
-            distances > _REMOTE * fields[0].plane.diameter
+    return fields, {name for term in fields for e in term.written.coordinates for name in e.roles()}
+
+
+def _far_from_samples(
+    fit: FitData, cells: pd.DataFrame, weights: np.ndarray, by: list[str]
+) -> list[str]:
+    """Where the grid and the samples do not cover each other: over all times, or at some."""
+    fields, spatial = _coordinates(fit)
+    if not fields or not spatial <= set(cells):
+        return []
+    sampled, wanted = (fields[0].places(fit.design.maker(each)) for each in (fit.data, cells))
+
+    def far(places: np.ndarray, others: np.ndarray) -> np.ndarray:
+        return KDTree(others).query(places)[0] > _REMOTE * fields[0].plane.diameter
+
+    notes, never = [], np.average(far(wanted, sampled), weights=weights)
+    if never > _WORTH_SAYING:
+        notes.append(f"{never:.0%} of the area is far from any place that was sampled. {_GUESSED}")
+    # A time is a variable that every place has each value of.
+    places = len(np.unique(wanted, axis=0))
+    times = [n for n in by if n in fit.data and (n not in cells or 2 * places <= len(cells))]
+    codes, levels = combined_levels(fit.data, times)
+    shares = [
+        np.average(far(wanted, sampled[codes == k]), weights=weights) for k in range(len(levels))
+    ]
+    if patchy := [
+        f"{share:.0%} in {row_name(own)}"
+        for share, own in zip(shares, levels, strict=True)
+        if share > never + _PATCHY
+    ]:
+        notes.append(
+            f"Much of the area is far from any sample of its {', '.join(times)}: "
+            f"{listed(patchy, 8)}. {_GUESSED}"
         )
+    if (outside := far(sampled, wanted).mean()) > _MOSTLY:
+        notes.append(
+            f"{outside:.0%} of the samples lie far outside the grid. Check its coordinates."
+        )
+    return notes
+
+
+def _beyond_the_data(fit: FitData, cells: pd.DataFrame, weights: np.ndarray) -> list[str]:
+    """Where much of the area has a predictor unlike that of any row that was fitted."""
+    spatial, notes = _coordinates(fit)[1], []
     for name, role in fit.design.state.roles.items():
         if role == "number" and name in cells and name not in spatial:
             least, most = fit.data[name].min(), fit.data[name].max()
             slack = _BEYOND * (float(most) - float(least))
-            beyond = ~cells[name].between(least - slack, most + slack).to_numpy()
-            unlike[f"has {name} beyond the fitted {least:.4g} to {most:.4g}"] = beyond
-    shares = {what: weights[rows].sum() / weights.sum() for what, rows in unlike.items()}
-    return [
-        f"{share:.0%} of the area {what}. There, the total rests on the model more than on data."
-        for what, share in shares.items()
-        if share > _WORTH_SAYING
-    ]
+            share = np.average(~cells[name].between(least - slack, most + slack), weights=weights)
+            if share > _WORTH_SAYING:
+                beyond = f"{name} beyond the fitted {least:.4g} to {most:.4g}"
+                notes.append(f"{share:.0%} of the area has {beyond}. {_GUESSED}")
+    return notes
 
 
 def totals(fit: FitData, source: Source, by: list[str], area: float | str) -> Any:
@@ -117,11 +167,12 @@ def totals(fit: FitData, source: Source, by: list[str], area: float | str) -> An
     for at in range(0, len(grid.cells), _CELLS):
         some = slice(at, at + _CELLS)
         for setting, sums in zip(settings, draws, strict=True):
-            cells = grid.cells.iloc[some].assign(**dict(zip(others, setting, strict=True)))
-            predictor = fit.predictor(cells)
-            unknown |= predictor.has_unknown(mean.inputs)
-            found = GroupSums(predictor, mean, codes[some], grid.weights[some])()
-            sums[: len(found)] += found
+            for groups, share in grid.groups:
+                changes = dict(zip(others, setting, strict=True)) | groups
+                predictor = fit.predictor(grid.cells.iloc[some].assign(**changes))
+                unknown |= predictor.has_unknown(mean.inputs)
+                found = GroupSums(predictor, mean, codes[some], share * grid.weights[some])()
+                sums[: len(found)] += found
 
     keys = pd.DataFrame([a + b for a in settings for b in regions], columns=others + own)[by]
     order = np.argsort(combined_levels(keys, by)[0], kind="stable")

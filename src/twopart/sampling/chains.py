@@ -25,7 +25,7 @@ _ROUNDS = [
     (20, False, False),
 ]
 WARMUP = sum(length for length, *_ in _ROUNDS)
-_SEGMENT_VALUES = 2**18
+_SEGMENT_VALUES, _WARM_UP_VALUES = 2**18, 2**24
 _DURATION = 2.7  # of a timed path. A standard normal coordinate turns back at π
 _OVERDISPERSION = 1.5  # of the starting points, against the spread at their mode
 
@@ -149,6 +149,10 @@ class Chains:
         target, count, later = self.target, len(self._chains), []
         for number, (length, retune, refit) in enumerate(_ROUNDS):
             length = stretch * max(length, 4 * length // count)
+            # A field has so many coordinates that only some iterations can be held.
+            held = _WARM_UP_VALUES if target.near_prior else np.inf
+            thinning = 1 + int(count * length * 2 * target.stride / held)
+            length = max(length // thinning, 6)
             rows = np.empty((count, length, 2 * target.stride))
 
             def keep(
@@ -161,7 +165,7 @@ class Chains:
             timed = target.near_prior and not retune and not halving
             self.duration = _DURATION * stretch**0.5 * timed
             # A timed path is accepted or not as a whole, so its step is tuned more gently.
-            self.run(length, 1, keep, acceptance, tuned=(6.0 if timed else 2.0) * number)
+            self.run(length, thinning, keep, acceptance, tuned=(6.0 if timed else 2.0) * number)
             settled = rows[:, length // 3 if number < 2 else 2 :].reshape(-1, 2 * target.stride)
             if refit:
                 # Gradients that overflow leave the metric as it was, and the diagnostics to speak.

@@ -22,13 +22,14 @@ from twopart.terms.covariances import choose_sd
 from twopart.terms.field_draws import FieldDraws, FieldLaw
 from twopart.terms.field_priors import FieldPrior
 from twopart.terms.lattices import Lattice, corners
-from twopart.terms.resolution import Resolution, learn_resolution
+from twopart.terms.resolution import LEAST_CELLS, Resolution, learn_resolution
 from twopart.terms.sample import Sample
 from twopart.terms.term import Block, Latent, NamedTerm, Parameter, TermDraws, TermPrior
 from twopart.terms.times import PROCESSES, Process
 
 RANGE_MEDIAN, RANGE_LOG_SD = 0.2, 1.0  # of the default prior, over the data's diameter
 _LEAST_PLACES = 5
+_STRAY = 8  # times as far from the middle as all but a twentieth of the places
 _FAR = 0.35  # diameters beyond the rectangle of the data
 
 
@@ -171,9 +172,10 @@ class Field(NamedTerm, name="field"):
             return []
         axis, unit = int(coarse.argmax()), "" if self.plane.longitude is None else " km"
         return [
-            f"The range of {self.name}, about {ranges[axis]:.3g}{unit}, is under what its nodes, "
-            f"{resolution.spacing[axis]:.3g}{unit} apart, can resolve. Finer patches count as "
-            "noise, so that range and its sd are rough. For closer nodes, give it resolution=."
+            f"The range of {self.name}, about {ranges[axis]:.3g}{unit}, is under what its nodes "
+            f"can resolve: {LEAST_CELLS} times the {resolution.spacing[axis]:.3g}{unit} between "
+            "them. Finer patches count as noise, so that range and its sd are rough. A smaller "
+            "resolution= would tell more, and take longer."
         ]
 
 
@@ -198,8 +200,21 @@ def _learn(text: str, own: Written, points: np.ndarray, times: np.ndarray) -> di
     plane = learn_plane(text, texts, places, own.degrees, turned=not own.anisotropic)
     visits = len(np.unique(np.column_stack([points, times]), axis=0))
     placed = Plane(**plane).placed(text, places)
+    _refuse_stray(text, texts, places, placed / (plane["extent"] if own.anisotropic else 1))
     resolution = learn_resolution(placed, visits, len(steps), own.anisotropic, own.resolution)
     return {"plane": plane, "resolution": resolution, "steps": steps.tolist()}
+
+
+def _refuse_stray(text: str, names: list[str], places: np.ndarray, placed: np.ndarray) -> None:
+    """One mistyped place would spread the nodes over empty space."""
+    distances = np.hypot(*(placed - np.median(placed, axis=0)).T)
+    if len(places) > 20 and distances.max() > _STRAY * np.quantile(distances, 0.95):
+        stray = zip(names, places[distances.argmax()], strict=True)
+        said = ", ".join(f"{name} = {at:g}" for name, at in stray)
+        raise DataError(
+            f"The place {said} lies far from all the others of {text}. Mend its coordinates, or "
+            "leave it out."
+        )
 
 
 def _refuse_size(text: str, law: FieldLaw) -> None:

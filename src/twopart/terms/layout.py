@@ -26,6 +26,9 @@ class Layout:
     def latents(self) -> list[Latent]:
         return [latent for term in self.terms for latent in term.latents()]
 
+    def doubts(self) -> list[str]:
+        return list(dict.fromkeys(each for term in self.terms for each in term.doubts()))
+
     @property
     def coupled(self) -> bool:
         return any(matrix.couplings for matrix in self.parts.values())

@@ -15,7 +15,7 @@ from twopart import limits
 from twopart.columns.maker import ColumnMaker
 from twopart.columns.matrices import Dense, Indexed
 from twopart.columns.splines import Spline, learn_spline
-from twopart.errors import FormulaError, LimitError
+from twopart.errors import FormulaError, LimitError, listed
 from twopart.formulas.calls import Arguments, Call, as_numbers
 from twopart.formulas.expressions import Expression
 from twopart.priors import LogNormal
@@ -40,6 +40,7 @@ from twopart.terms.term import (
 BEND_MEDIAN, BEND_LOG_SD = 1.0, 2.0
 _START_SD = 0.3
 _LEAST_K = 3
+_BEYOND = 0.05  # of the span of the fitted values
 
 
 class _Written(NamedTuple):
@@ -69,11 +70,17 @@ class Bend(NamedTuple):
     name: str
     columns: Dense
     multiplier: np.ndarray | None  # a number that it is multiplied by in each row
+    points: np.ndarray  # of the rows that it reaches
 
 
 class Smooth(NamedTerm, name="s"):
-    def __init__(self, part: str, call: Expression, spline: Spline, bends: list[Bend]) -> None:
-        self.parts, self.spline, self.bends = (part,), spline, bends
+    def __init__(
+        self, part: str, call: Expression, state: dict[str, Any], bends: list[Bend]
+    ) -> None:
+        self.parts, self.spline, self.bends = (part,), Spline(**state["spline"]), bends
+        if "spans" not in state:
+            state["spans"] = [[b.points.min(0).tolist(), b.points.max(0).tolist()] for b in bends]
+        self._spans = np.array(state["spans"])  # (bend, least or most, variable), as fitted
         self.text, self.written = call.text, _Written.of(call)
 
     @classmethod
@@ -89,17 +96,19 @@ class Smooth(NamedTerm, name="s"):
         own, name = _Written.of(call), f"{part}|{call.text}"
         points = np.column_stack([maker.numbers(each) for each in own.variables])
         if not state:
-            state |= learn_spline(call.text, points, own.k, own.cyclic, own.period)
-        spline = Spline(**state)
+            state["spline"] = learn_spline(call.text, points, own.k, own.cyclic, own.period)
+        spline = Spline(**state["spline"])
         values = maker.once(call.text, partial(spline.columns, points))
         labels = tuple(str(k + 1) for k in range(values.shape[1]))
         columns = Dense(labels, values)
         if own.by is None:
-            return cls(part, call, spline, [Bend(name, columns, None)])
+            return cls(part, call, state, [Bend(name, columns, None, points)])
         (by,) = maker.columns(((own.by,),))
         if not isinstance(by, Indexed):
             multiplier = maker.numbers(own.by)
-            return cls(part, call, spline, [Bend(name, columns.scaled(multiplier), multiplier)])
+            return cls(
+                part, call, state, [Bend(name, columns.scaled(multiplier), multiplier, points)]
+            )
         if len(by.names) * len(labels) > limits.COLUMNS_PER_PART:
             raise LimitError(
                 f"{call.text} would have {len(by.names) * len(labels):,} columns, and the limit is "
@@ -107,10 +116,10 @@ class Smooth(NamedTerm, name="s"):
             )
         limits.refuse_matrix(call.text, len(points), len(by.names) * len(labels))
         bends = [
-            Bend(f"{name}[{level}]", columns.scaled(by.index == k), None)
+            Bend(f"{name}[{level}]", columns.scaled(by.index == k), None, points[by.index == k])
             for k, level in enumerate(maker.state.levels[own.by.text])
         ]
-        return cls(part, call, spline, bends)
+        return cls(part, call, state, bends)
 
     def blocks(self) -> list[Block]:
         return [Block(self.parts[0], bend.columns, bend.name) for bend in self.bends]
@@ -138,6 +147,19 @@ class Smooth(NamedTerm, name="s"):
             bend.name: sample.flat[f"sd({bend.name})"] * rng.normal(0, self.spline.sds)
             for bend in self.bends
         }
+
+    def doubts(self) -> list[str]:
+        beyond = []
+        for bend, (least, most) in zip(self.bends, self._spans, strict=True):
+            slack = _BEYOND * (most - least)
+            if ((bend.points < least - slack) | (bend.points > most + slack)).any():
+                beyond.append(bend.name.partition("|")[2])
+        if not beyond or self.spline.period:
+            return []
+        return [
+            f"This carries {listed(beyond, 4)} beyond the values that it was fitted to, where a "
+            "curve is only a guess. Ask about rows within them."
+        ]
 
     def notes(self, sample: Sample) -> list[str]:
         if not self.spline.period or self.written.period:

@@ -127,6 +127,10 @@ class Term(ABC):
         """Change its state if early draws of some parameters show its columns to be too coarse."""
         return False
 
+    def doubts(self) -> list[str]:
+        """What users have to be told of any answer about these rows."""
+        return []
+
     def notes(self, sample: Sample) -> list[str]:
         """What users have to be told of it, once it is fitted."""
         return []

@@ -4,6 +4,7 @@ Each effect is a link times the one before, plus noise. The link is 0 for "iid",
 walk, and for AR(1) its correlation to the power of the gap.
 """
 
+import re
 from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ def _as_numbers(name: str, labels: list[str], in_order: bool) -> np.ndarray:
     readings = date_readings(pd.Index(labels))
     if len(readings) > 1 and not readings[0].equals(readings[1]):
         readings = [each for each in readings if in_order and each.is_monotonic_increasing]
-        if not readings:
+        if len(readings) != 1:
             raise DataError(
                 f"In {name}, dates such as {labels[0]} could have the day or the month first. "
                 "Write them like 2024-05-28."
@@ -99,8 +100,12 @@ class Process:
         if kind == "iid":
             times[places < 0] = len(fitted) + np.arange(len(new))
         elif new:
-            both = _as_numbers(time.text, state["labels"] + new, in_order=False)
-            times[places < 0] = both[len(fitted) :]
+            # Dates that start with the year need none of the fitted ones to be read by.
+            alone = all(re.match(r"\d{4}-", each) for each in new) and date_readings(
+                pd.Index(state["labels"])
+            )
+            labels = new if alone else state["labels"] + new
+            times[places < 0] = _as_numbers(time.text, labels, in_order=False)[-len(new) :]
         steps = ((times - fitted.min()) / state["step"]).round(9)
         return cls(kind, name, state["step"], state["whole"]), steps[codes]
 

@@ -8,14 +8,14 @@ import pandas as pd
 
 from twopart.analyses.indices.result import Index
 from twopart.analyses.presets import written_outcome
-from twopart.api import Model
+from twopart.api import Estimate, Fit, Model
 from twopart.design import Specification, learn_design, read_rows
 from twopart.errors import DataError, ModelError, choices, quietly
 from twopart.formulas import quote
 from twopart.results.averages import as_list
-from twopart.tables import Source, complete_rows, label
+from twopart.tables import Source, complete_rows, label, row_label
 from twopart.tables.labels import column_key
-from twopart.terms.times import PROCESSES
+from twopart.terms.times import PROCESSES, times_in
 
 _USUAL_COORDINATES = (
     ("x", "y"),
@@ -57,9 +57,10 @@ def _read_cells(
         )[0]
     for time in (name for name in times if name in cells):
         cells = cells[cells[time] == cells[time].max()] if len(cells) else cells
-    if len(cells) and cells.duplicated([*place, *others], keep=False).all():
+    if (again := cells.duplicated([*place, *others]).to_numpy()).any():
         raise DataError(
-            "Every cell is in the grid more than once, and would be counted so. Keep each once; or "
+            f"{again.sum():,} cells are in the grid more than once, as in "
+            f"{row_label(cells, int(again.argmax()))}, and would be counted so. Keep each once; or "
             "if they are repeated for each time, name that column with time= (--time)."
         )
     return cells
@@ -111,6 +112,24 @@ def _usual_family(y: np.ndarray) -> str:
     """Without a hurdle, a field has to explain the zeros too, and the totals come out too high."""
     counts = (y == y.round()).all() and np.isin(y[y > 0], [1, 2]).mean() >= _SMALL_COUNTS
     return "hurdle_" * bool((y == 0).any()) + ("negbinomial" if counts else "gamma")
+
+
+def _order_of_times(values: pd.Series) -> tuple[list[Any], list[str]]:
+    """The earliest first, and a note if only the order of the rows can say which that is."""
+    each = values.drop_duplicates()
+    try:
+        return list(each.iloc[np.argsort(times_in(str(values.name), each))]), []
+    except DataError:
+        said = f"{values.name} does not say which time is later, so they are in the table's order."
+        return list(each), [said]
+
+
+def _in_order(fit: Fit, grid: Source, total: Estimate, order: list[Any]) -> Estimate:
+    if not order:
+        return total
+    rows = np.argsort(pd.Index(order).get_indexer(total.keys.iloc[:, 0]), kind="stable")
+    keys = total.keys.iloc[rows].reset_index(drop=True)
+    return fit.estimate(keys, total.values[rows], total.title, (), total.notes, grid.paths)
 
 
 def survey_index(
@@ -166,9 +185,10 @@ def survey_index(
         model.fit_prior(source, draws=1).total(grid, [*times, *by], area)
     fit = model.fit(source, seed=seed)
 
-    total = fit.total(grid, times, area)
+    order, said = _order_of_times(fit.data[times[0]]) if times else ([], [])
+    total = _in_order(fit, grid, fit.total(grid, times, area), order)
     areas = cells[area].to_numpy(float) if isinstance(area, str) else np.full(len(cells), area)
     held = [name for name, term in zip(covariates, smooths, strict=True) if "clip(" in term]
-    notes = (*total.notes, *fit.notes, *_reminders(source, time, area, held))
-    by_region = fit.total(grid, [*times, *by], area) if by else None
+    notes = (*said, *total.notes, *fit.notes, *_reminders(source, time, area, held))
+    by_region = _in_order(fit, grid, fit.total(grid, [*times, *by], area), order) if by else None
     return Index(fit, grid, times, total, by_region, len(cells), float(areas.sum()), notes)

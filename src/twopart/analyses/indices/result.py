@@ -133,8 +133,8 @@ class Index(Reported):
         }
         document.say(self.answer, kind="answer")
         document.say(*self.warnings, kind="warning")
-        self._totals_section(document)
         document.say(*self.notes)
+        self._totals_section(document)
         if not full:
             model_section(document, fit)
             document.say(f"{fit.diagnostics} Seed {fit.seed}.")
