@@ -68,8 +68,12 @@ def test_numbers_dates_and_numbered_names_are_the_same_times(visits):
 
 def test_dates_that_read_two_ways_are_refused_and_new_ones_may_start_with_the_year(visits):
     monthly = visits.assign(text="01/" + (visits["week"] + 1).astype(str).str.zfill(2) + "/2024")
-    with pytest.raises(tp.DataError, match="day or the month first"):
-        tp.Model("y ~ ar1(text)").fit(monthly)
+    mixed = visits.assign(
+        text=[["11/05/2024", "02/06/2024", "07/07/2024"][k % 3] for k in range(480)]
+    )
+    for data in (monthly, mixed, mixed.astype({"text": "category"})):
+        with pytest.raises(tp.DataError, match="day or the month first"):
+            tp.Model("y ~ ar1(text)").fit(data)
     fit = tp.Model("y ~ ar1(text)").fit_prior(visits, draws=5)
     ours, theirs = (fit.predict({"text": [day]}).values for day in ("2024-04-10", "10/04/2024"))
     assert (ours == theirs).all()

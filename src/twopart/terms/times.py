@@ -54,11 +54,18 @@ def _as_numbers(name: str, labels: list[str], in_order: bool) -> np.ndarray:
     )
 
 
+def _is_in_order(values: pd.Series) -> bool:
+    """Whether someone has put its levels in order. Those of plain text are merely sorted."""
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    levels = values.cat.remove_unused_categories().cat.categories
+    return bool(values.cat.ordered) or list(levels) != ordered_levels(pd.Series(list(levels)))[1]
+
+
 def times_in(name: str, values: pd.Series) -> np.ndarray:
     """Each row's time as a number."""
     codes, found = ordered_levels(values)
-    in_order = isinstance(values.dtype, pd.CategoricalDtype)
-    return _as_numbers(name, list(map(label, found)), in_order)[codes]
+    return _as_numbers(name, list(map(label, found)), _is_in_order(values))[codes]
 
 
 def _step(times: np.ndarray) -> tuple[float, bool]:
@@ -90,7 +97,7 @@ class Process:
         codes, found = ordered_levels(values)
         present = list(map(label, found))
         if "labels" not in state:
-            in_order = isinstance(values.dtype, pd.CategoricalDtype)
+            in_order = _is_in_order(values)
             times = np.arange(len(present), dtype=float)
             times = times if kind == "iid" else _as_numbers(time.text, present, in_order)
             state["labels"], state["times"] = present, times.tolist()

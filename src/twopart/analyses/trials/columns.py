@@ -32,7 +32,7 @@ def _in_order_of_time(values: pd.Series) -> pd.Series:
     dates = readings[0]
     spelling = pd.Series(texts).groupby(dates).first()
     codes = spelling.index.get_indexer(dates)[texts.get_indexer(values)]
-    return pd.Series(pd.Categorical.from_codes(codes, spelling.to_numpy()), values.index)
+    return pd.Series(pd.Categorical.from_codes(codes, spelling.to_numpy(), True), values.index)
 
 
 @dataclass(frozen=True)
