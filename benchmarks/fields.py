@@ -19,7 +19,7 @@ from benchmarks.peers import nutpie_bases
 from benchmarks.peers.tmb_peer import laplace_index
 from benchmarks.repeats import every_run, real_table
 
-RUNS = int(os.environ.get("RUNS", 100))
+RUNS = int(os.environ.get("RUNS", 50))
 COD = "density ~ 0 + C(year) + depth_scaled + depth_scaled2 + field(X, Y) + field(X, Y, time=year)"
 SEEDS = 1, 2, 3
 _SIZE = """
@@ -118,7 +118,7 @@ def _covered(reach: float, seed: int) -> list[float]:
 
 def cover() -> None:
     print("| Range | Totals | Ranges of the level: lasting | yearly | Of the gate | yearly |")
-    for reach in 20, 50, 120:
+    for reach in 20, 50:
         shares = every_run(_covered, reach, range(RUNS)).mean(axis=0)
         print(f"| {reach} | {' | '.join(f'{each:.0%}' for each in shares)} |", flush=True)
 

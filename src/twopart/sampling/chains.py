@@ -26,6 +26,7 @@ _ROUNDS = [
 ]
 WARMUP = sum(length for length, *_ in _ROUNDS)
 _SEGMENT_VALUES, _WARM_UP_VALUES = 2**18, 2**24
+_EARLY_DEPTH = 5
 _DURATION = 2.7  # of a timed path. A standard normal coordinate turns back at π
 _OVERDISPERSION = 1.5  # of the starting points, against the spread at their mode
 
@@ -45,7 +46,7 @@ class _Chain:
         self.states = aligned_zeros(nuts.STATES * (nuts.SCALARS + 3 * target.stride))
         self.position = self.states[nuts.SCALARS : nuts.SCALARS + target.stride]
         self.tuning = np.zeros(nuts.TUNINGS)
-        depth = 10 if target.dimension < 50_000 else 8
+        self.depth = depth = 10 if target.dimension < 50_000 else 8
         # Only the pages that long paths reach are ever touched.
         self._sums = np.empty((2**depth + 1) * target.stride + 8)
         interface = self._uniform.bit_generator.ctypes
@@ -163,6 +164,9 @@ class Chains:
 
             # While the coordinates still change, NUTS is the safer guide.
             timed = target.near_prior and not retune and not halving
+            for each in self._chains:  # a field's first paths could be long, and to little purpose
+                early = target.near_prior and retune
+                each.settings[nuts.DEPTH] = _EARLY_DEPTH if early else each.depth
             self.duration = _DURATION * stretch**0.5 * timed
             # A timed path is accepted or not as a whole, so its step is tuned more gently.
             self.run(length, thinning, keep, acceptance, tuned=(6.0 if timed else 2.0) * number)

@@ -11,7 +11,7 @@ _USUAL_VALUES, _MOST_VALUES = 6000, 20_000  # nodes × times, unless the user as
 _FIRST_PER_PLACE = 2
 _MOST_PER_PLACE = 4  # at one time. The data say little of anything finer
 _MOST_CELLS = 200  # along a side
-AIMED_CELLS = 2.5  # in a range
+AIMED_CELLS = 2.3  # in a range
 LEAST_CELLS = 1.6  # with fewer, a quarter of the field's variance is lost between the nodes
 _WORTHWHILE = 1.4  # times finer, which is twice the nodes
 
