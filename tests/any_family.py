@@ -11,6 +11,14 @@ def is_bounded(name):
     return get_family(name).parts["level"].bounds[1] == 1
 
 
+# The kinds of figure that need no smooth, series or field.
+PLAIN_FIGURES = [
+    kind
+    for kind in tp.plots.KINDS
+    if kind not in ("smooths", "field", "map", "uncertainty", "index", "correlation")
+]
+
+
 def fixed(name):
     """Values for the inputs of its law that have no formula."""
     return {key: value for key, value in _FIXED.items() if key in get_family(name).inputs}

@@ -8,7 +8,9 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--long", action="store_true", help="run the long calibration studies, and Spark"
+        "--long",
+        action="store_true",
+        help="run the long calibration studies, the slowest references, and Spark",
     )
     parser.addoption("--overwrite", action="store_true", help="record the golden values again")
 

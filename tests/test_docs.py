@@ -29,7 +29,9 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, folder, run, request):
+def test_page(page, folder, run, request, monkeypatch, long_run):
+    if not long_run:  # the same code, on fields with fewer nodes
+        monkeypatch.setattr("twopart.terms.resolution._USUAL_NODES", 100)
     text, names = page.read_text(encoding="utf-8"), {}
     for name in re.findall(r"save its table as `(.*?)`", text):  # real data that is not bundled
         shutil.copy(request.getfixturevalue("shared") / "data" / name, folder)

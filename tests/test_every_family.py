@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from any_family import parameters
+from any_family import PLAIN_FIGURES, parameters
 
 import twopart as tp
 from twopart.families import get_family
@@ -64,7 +64,7 @@ def test_it_is_saved_and_exported(fit, tmp_path):
 
 
 def test_its_figures(fit):
-    for kind in tp.plots.KINDS:
+    for kind in PLAIN_FIGURES:
         if kind != "rootogram" or fit.family.body.discrete:
             assert np.ravel(fit.plot(kind))[0].has_data()
             plt.close("all")

@@ -43,7 +43,9 @@ def test_trial(k, body):
 @pytest.mark.parametrize(
     "name", ["randhie", "cover_demo", "nsw", "nmes1988", "salamanders", "appleshoots"]
 )
-def test_regression(request, name):
+def test_regression(request, name, long_run):
+    if name == "randhie" and not long_run:
+        pytest.skip("40,000 draws of 12,000 effects take minutes; give --long")
     reference = stored(name)
     priors = {
         key: getattr(tp.priors, law)(*rest) for key, (law, *rest) in reference["priors"].items()

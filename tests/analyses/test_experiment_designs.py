@@ -436,7 +436,9 @@ def test_covariates_may_be_expressions(engine):
 
 @every_engine
 @pytest.mark.parametrize("name", [name for name, each in SCENARIOS.items() if not each.real])
-def test_every_engine_gives_the_same_answer(name, engine):
+def test_every_engine_gives_the_same_answer(name, engine, long_run):
+    if (name, engine) == ("21 useless covariates", "dask") and not long_run:
+        pytest.skip("Dask is slow to plan hundreds of sums; give --long")
     eager = analysed(name)
     lazy = tp.experiment(ENGINES[engine](made(name)), **PLAIN, **SCENARIOS[name].options)
     for part in ("ate", "p_zero_effect", "means", *["segments"] * ("segments" in name)):

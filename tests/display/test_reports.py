@@ -4,6 +4,7 @@ import shutil
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from any_family import PLAIN_FIGURES
 
 import twopart as tp
 
@@ -73,7 +74,7 @@ def test_a_report_on_a_phone_and_in_print(browser, make, tmp_path):
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
 
 
-@pytest.mark.parametrize("kind", tp.plots.KINDS)
+@pytest.mark.parametrize("kind", PLAIN_FIGURES)
 def test_every_figure_takes_and_returns_axes(kind):
     data = tp.datasets.load("trial").assign(weeds=lambda frame: np.ceil(frame["biomass"] / 20))
     fit = tp.trial_model(

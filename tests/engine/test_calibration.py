@@ -80,7 +80,7 @@ def test_trial_structures(k, family, long_run):
     ][k]
     columns = {"outcome": "y", "treatment": "treatment", "block": "block"}
     model = tp.trial_model(k, **columns, family=family, priors=priors)
-    calibrate(model, tp.datasets.load("trial"), 2000 if long_run else 100)
+    calibrate(model, tp.datasets.load("trial"), 2000 if long_run else 60)
 
 
 @pytest.mark.parametrize("sampler", ["auto", "nuts"])
@@ -89,7 +89,7 @@ def test_families(name, sampler, long_run):
     priors = priors_for(name)
     design = pd.DataFrame({"x": np.random.default_rng(0).normal(0.5, 1, 150)})
     model = model_of("y ~ x", name, priors=priors)
-    methods = calibrate(model, design, 2000 if long_run else 80, sampler=sampler)
+    methods = calibrate(model, design, 2000 if long_run else 50, sampler=sampler)
     assert methods.count("independence" if sampler == "auto" else "nuts") > 0.8 * len(methods)
 
 

@@ -245,7 +245,9 @@ def test_messages(term, changes, message):
         tp.Model(f"y ~ {term}").fit(survey(300).assign(**changes), seed=1)
 
 
-def test_pacific_cod_totals_agree_with_sdmtmb(shared):
+def test_pacific_cod_totals_agree_with_sdmtmb(shared, long_run):
+    if not long_run:
+        pytest.skip("it takes half a minute; give --long")
     fields = "field(X, Y) + field(X, Y, time=year)"
     model = tp.Model(f"density ~ 0 + C(year) + depth_scaled + depth_scaled2 + {fields}")
     fit = model.fit(shared / "data/pcod.csv", seed=1)

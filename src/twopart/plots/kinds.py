@@ -26,7 +26,9 @@ def _check(kind: str | None) -> Callable[..., Any]:
     return lambda fit, by=None, ax=None, **near: checks(check(fit, by, **near), kind, ax)
 
 
-def _index(fit: Fitted, grid: Any, by: Any = None, area: Any = 1, ax: Any = None) -> Any:
+def _index(fit: Fitted, grid: Any = None, by: Any = None, area: Any = 1, ax: Any = None) -> Any:
+    if grid is None:
+        raise ModelError('An index is a total over a grid: fit.plot("index", grid, by="year").')
     return over_time(fit.total(grid, by or times_of(fit), area), ax)
 
 

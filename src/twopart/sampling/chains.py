@@ -139,6 +139,25 @@ class Chains:
         if acceptance:
             self._step = float(np.exp(np.mean([np.log(c.tuning[nuts.STEP]) for c in self._chains])))
 
+    def _tuning_round(
+        self, number: int, length: int, acceptance: float, advanced: Callable[[int], None]
+    ) -> np.ndarray:
+        """Points and their gradients, without each chain's first few."""
+        target, count = self.target, len(self._chains)
+        # A field has so many coordinates that only some iterations can be held.
+        held = _WARM_UP_VALUES if target.near_prior else np.inf
+        thinning = 1 + int(count * length * 2 * target.stride / held)
+        length = max(length // thinning, 6)
+        rows = np.empty((count, length, 2 * target.stride))
+
+        def keep(chain: int, first: int, out: np.ndarray, _: object) -> None:
+            rows[chain, first : first + len(out)] = out
+            advanced(len(out))
+
+        # A timed path is accepted or not as a whole, so its step is tuned more gently.
+        self.run(length, thinning, keep, acceptance, tuned=(6.0 if self.duration else 2.0) * number)
+        return rows[:, length // 3 if number < 2 else 2 :].reshape(-1, 2 * target.stride)
+
     def warm_up(
         self,
         acceptance: float,
@@ -149,28 +168,16 @@ class Chains:
         """Returns some of its later points. With `halving`, all paths from now on are NUTS's."""
         target, count, later = self.target, len(self._chains), []
         for number, (length, retune, refit) in enumerate(_ROUNDS):
-            length = stretch * max(length, 4 * length // count)
-            # A field has so many coordinates that only some iterations can be held.
-            held = _WARM_UP_VALUES if target.near_prior else np.inf
-            thinning = 1 + int(count * length * 2 * target.stride / held)
-            length = max(length // thinning, 6)
-            rows = np.empty((count, length, 2 * target.stride))
-
-            def keep(
-                chain: int, first: int, out: np.ndarray, _: object, rows: np.ndarray = rows
-            ) -> None:
-                rows[chain, first : first + len(out)] = out
-                advanced(len(out))
-
-            # While the coordinates still change, NUTS is the safer guide.
-            timed = target.near_prior and not retune and not halving
-            for each in self._chains:  # a field's first paths could be long, and to little purpose
-                early = target.near_prior and retune
-                each.settings[nuts.DEPTH] = _EARLY_DEPTH if early else each.depth
+            # At first NUTS is a field's safer guide, though its long paths would gain little.
+            early, timed = (
+                target.near_prior and retune,
+                target.near_prior and not (retune or halving),
+            )
+            for chain in self._chains:
+                chain.settings[nuts.DEPTH] = _EARLY_DEPTH if early else chain.depth
             self.duration = _DURATION * stretch**0.5 * timed
-            # A timed path is accepted or not as a whole, so its step is tuned more gently.
-            self.run(length, thinning, keep, acceptance, tuned=(6.0 if timed else 2.0) * number)
-            settled = rows[:, length // 3 if number < 2 else 2 :].reshape(-1, 2 * target.stride)
+            length = stretch * max(length, 4 * length // count)
+            settled = self._tuning_round(number, length, acceptance, advanced)
             if refit:
                 # Gradients that overflow leave the metric as it was, and the diagnostics to speak.
                 with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
