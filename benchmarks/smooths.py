@@ -16,7 +16,7 @@ from scipy.special import expit
 import twopart as tp
 from benchmarks.repeats import every_run
 
-RUNS = int(os.environ.get("RUNS", 100))
+RUNS = int(os.environ.get("RUNS", 60))
 GRID = pd.DataFrame({"x": np.linspace(0.01, 0.99, 50)})
 CURVES = {
     "flat": lambda x: 0 * x,
