@@ -52,7 +52,9 @@ class Neighbours:
 
     @classmethod
     def of(cls, ways: list[Nearness], uniform: np.ndarray) -> "Neighbours":
-        scores = special.ndtri(np.clip(uniform, 1e-6, 1 - 1e-6)) if ways else uniform
+        if not ways:  # as for most fits, which then pay nothing for it
+            return cls(ways, np.empty((0, 0)))
+        scores = special.ndtri(np.clip(uniform, 1e-6, 1 - 1e-6))
         return cls(ways, (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-9))
 
     def _correlation(self, pairs: np.ndarray) -> float:

@@ -30,18 +30,14 @@ _FAINTEST = 1e-3  # of a map's high values: colours tell no smaller ones apart
 Layer = tuple[np.ndarray, np.ndarray]  # places and their values
 
 
-def fields_of(fit: Fitted) -> list[Field]:
-    return [term for term in fit.layout.terms if isinstance(term, Field)]
-
-
 def times_of(fit: Fitted) -> list[str]:
     """The columns that its fields change with."""
-    times = [term.written.time for term in fields_of(fit)]
+    times = [term.written.time for term in fit.layout.fields]
     return list(dict.fromkeys(name for time in times if time for name in time.roles()))
 
 
 def _field(fit: Fitted, name: str | None) -> Field:
-    if not (fields := fields_of(fit)):
+    if not (fields := fit.layout.fields):
         raise ModelError("A map needs a model with a field, such as field(X, Y).")
     for term in fields:
         if name is None or squeezed(name) in map(squeezed, [term.name, *term.name.split("|", 1)]):
@@ -203,8 +199,8 @@ def over_time(estimate: EstimateData, ax: Any = None) -> Any:
     if not len(estimate.keys.columns):
         return intervals(estimate, ax)
     table, (time, *others), ax = estimate.table, estimate.keys.columns, axes(ax)
-    codes, times = pd.factorize(table[time], sort=table[time].dtype.kind in "iuf")
     numeric = table[time].dtype.kind in "iuf"
+    codes, times = pd.factorize(table[time], sort=numeric)
     x = table[time].to_numpy(float) if numeric else codes
     if not numeric or len(times) <= 12:
         names = [plain(each, 14) for each in times]

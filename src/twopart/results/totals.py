@@ -16,7 +16,6 @@ from twopart.results.quantities import resolve
 from twopart.results.sums import GroupSums
 from twopart.tables import Source, combined_levels, row_label
 from twopart.tables.labels import column_key
-from twopart.terms import Field
 
 _CELLS = 100_000  # that are laid out at a time
 _WORTH_SAYING = 0.05  # of the area
@@ -98,17 +97,17 @@ def _areas(cells: pd.DataFrame, area: float | str) -> np.ndarray:
     return areas
 
 
-def _coordinates(fit: FitData) -> tuple[list[Field], set[str]]:
-    fields = [term for term in fit.layout.terms if isinstance(term, Field)]
-    return fields, {name for term in fields for e in term.written.coordinates for name in e.roles()}
+def _coordinates(fit: FitData) -> set[str]:
+    written = (each for term in fit.layout.fields for each in term.written.coordinates)
+    return {name for each in written for name in each.roles()}
 
 
 def _far_from_samples(
     fit: FitData, cells: pd.DataFrame, weights: np.ndarray, by: list[str]
 ) -> list[str]:
     """Where the grid and the samples do not cover each other: over all times, or at some."""
-    fields, spatial = _coordinates(fit)
-    if not fields or not spatial <= set(cells):
+    fields = fit.layout.fields
+    if not fields or not _coordinates(fit) <= set(cells):
         return []
     sampled, wanted = (fields[0].places(fit.design.maker(each)) for each in (fit.data, cells))
 
@@ -143,7 +142,7 @@ def _far_from_samples(
 
 def _beyond_the_data(fit: FitData, cells: pd.DataFrame, weights: np.ndarray) -> list[str]:
     """Where much of the area has a predictor unlike that of any row that was fitted."""
-    spatial, notes = _coordinates(fit)[1], []
+    spatial, notes = _coordinates(fit), []
     for name, role in fit.design.state.roles.items():
         if role == "number" and name in cells and name not in spatial:
             least, most = fit.data[name].min(), fit.data[name].max()

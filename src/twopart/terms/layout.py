@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from twopart.columns.matrices import PartMatrix
+from twopart.terms.fields import Field
 from twopart.terms.names import coefficient_name
 from twopart.terms.term import Block, Latent, Parameter, Term
 
@@ -25,6 +26,10 @@ class Layout:
     @cached_property
     def latents(self) -> list[Latent]:
         return [latent for term in self.terms for latent in term.latents()]
+
+    @property
+    def fields(self) -> list[Field]:
+        return [term for term in self.terms if isinstance(term, Field)]
 
     def doubts(self) -> list[str]:
         return list(dict.fromkeys(each for term in self.terms for each in term.doubts()))

@@ -48,8 +48,9 @@ class Index(Reported):
         fit, exposure = self.fit, self.fit.model.outcome.exposure
         effort = fit.data[exposure].to_numpy(float) if exposure else 1.0
         rows = pd.DataFrame({"y": fit.y, "effort": effort, "zero": fit.y == 0})
-        by_time = rows.groupby(combined_levels(fit.data, self.time)[0])
-        sums, times = by_time.sum(), combined_levels(fit.data, self.time)[1]
+        codes, times = combined_levels(fit.data, self.time)
+        by_time = rows.groupby(codes)
+        sums = by_time.sum()
         raw = pd.DataFrame(times, columns=self.time).assign(
             samples=by_time.size(),
             zeros=sums["zero"],
