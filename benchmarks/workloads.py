@@ -28,6 +28,18 @@ def simulated(family: str, rows: int, columns: int = 10, seed: int = 0) -> pd.Da
     return pd.DataFrame(x).add_prefix("x").assign(y=y)
 
 
+def simulated_in_groups(rows: int, columns: int, groups: int) -> pd.DataFrame:
+    """A gamma hurdle in which each group g has an effect on each part, with an sd of 0.7."""
+    rng = np.random.default_rng(2)
+    x, g = rng.standard_normal((rows, columns)), rng.integers(groups, size=rows)
+    fixed = x @ rng.normal(0, 0.6 / columns**0.5, (columns, 2))
+    level, gate = (fixed + rng.normal(0, 0.7, (groups, 2))[g]).T
+    law = tp.distribution(
+        "hurdle_gamma", level=np.exp(1 + level), zero=expit(gate - 0.5), dispersion=2
+    )
+    return pd.DataFrame(x).add_prefix("x").assign(g=g, y=law.rvs(random_state=rng))
+
+
 def regression(family: str, rows: int, columns: int = 10) -> Regression:
     frame = simulated(family, rows, columns)
     return Regression(frame, family, "y", tuple(frame.columns[:-1]))

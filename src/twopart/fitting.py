@@ -117,7 +117,7 @@ class Problem:
 
     @serial_algebra()
     def sample(
-        self, seed: int, chains: int, draws: int, independence: bool = True, refining: bool = False
+        self, seed: int, chains: int, draws: int, shortcuts: bool = True, refining: bool = False
     ) -> Fitted:
         """`refining` lets terms change the design, so it is only for one that no fit shares yet."""
         names, posteriors = self._names(chains, draws), self.posteriors()
@@ -127,7 +127,7 @@ class Problem:
                 chains=chains,
                 draws=draws,
                 advanced=advanced,
-                allow_independence=independence,
+                shortcuts=shortcuts,
             )
             problem, posteriors, runs = self._runs(seed, posteriors, run, refining)
         sample, mixing = _joined(names, posteriors, runs)

@@ -136,6 +136,14 @@ def test_groups_in_families_with_more_parts(name, long_run):
     calibrate(model_of("y ~ x + (1 | g)", name, priors=priors), design, 2000 if long_run else 60)
 
 
+@pytest.mark.parametrize("terms", ["x + (1 | g)", "x + (1 | p | g)"])
+def test_many_small_groups(terms, long_run):
+    design = pd.DataFrame({"x": np.arange(150) % 2, "g": np.arange(150) // 3})
+    model = tp.Model(f"y ~ {terms}", priors=priors_for("hurdle_gamma") | {"sd": HalfNormal(1)})
+    methods = calibrate(model, design, 2000 if long_run else 50)
+    assert methods.count("gibbs") > 0.8 * len(methods)
+
+
 @pytest.mark.parametrize(
     "term",
     [

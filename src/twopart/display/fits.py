@@ -33,6 +33,7 @@ _HEADINGS = {"p_zero": "chance of a zero", "mean_positive": "mean where positive
 _SPELLINGS = {"negbin": "negative bin", "betabin": "beta-bin", "tweedie": "Tweedie"}
 _SAMPLERS = {
     "nuts": "the No-U-Turn sampler",
+    "gibbs": "Metropolis-within-Gibbs sampling",
     "hamiltonian": "Hamiltonian Monte Carlo",
     "independence": "independence Metropolis–Hastings",
 }

@@ -125,4 +125,4 @@ GATE_KERNELS = {
     "poisson": _kernels(_poisson),
 }
 # Faster forms of some kernels, for the sampler, which wants only the sum over rows.
-SUMMED: dict[RowKernel | None, RowKernel] = {GATE_KERNELS["logit"].bernoulli: _logit_sum}
+SUMMED: dict[RowKernel, RowKernel] = {GATE_KERNELS["logit"].bernoulli: _logit_sum}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from twopart.families.body import Body, Seen
-from twopart.families.chances import GATE_KERNELS, SUMMED
+from twopart.families.chances import GATE_KERNELS
 from twopart.families.gates import Gate, default_unit
 from twopart.families.laws import Distribution
 from twopart.families.likelihood import Likelihood
@@ -164,8 +164,8 @@ class Family:
         else:
             pieces = likelihood.exact(observed.lower)
         if self.level_is_per_event:
-            pieces = [each.by_events() for each in pieces]
-        return [replace(each, kernel=SUMMED.get(each.kernel, each.kernel)) for each in pieces]
+            return [each.by_events() for each in pieces]
+        return pieces
 
     def law(self, **values: ArrayLike) -> Distribution:
         """The law at each part's own values, which are not checked."""

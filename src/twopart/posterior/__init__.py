@@ -7,6 +7,7 @@ Read in this order:
 - `posterior.py` records one posterior on a tape, step by step.
 - `values.py` knows where the coefficients of each block are on that tape.
 - `whitening.py` is the change of variables for group effects and other large sets of levels.
+- `independent.py` finds the levels that the sampler can renew one by one.
 - `series.py` does the same for effects in time; `bases.py` and `waves.py`, for smooths and fields.
 - `approximations.py` has the normal approximations that whitening is built around.
 - `program.py` lays the tape and the rows out in memory for the compiled code in `tape/`.

@@ -64,6 +64,7 @@ class Approximations:
         self._tape, self._values, self._likelihood = tape, values, likelihood
         self._intakes: dict[Slot, list[_Intake]] = {}
         self._scales: dict[Slot, Node] = {}
+        self.averaged: set[str] = set()  # owners whose average over the rows is in a scale
 
     @property
     def in_use(self) -> bool:
@@ -126,6 +127,7 @@ class Approximations:
         total: Value = 0
         for block in filter(self._values.is_known, blocks):
             columns, values = block.columns, self._values.coefficients(block)
+            self.averaged.add(block.owner)
             if columns.names != (INTERCEPT,):
                 ones = Dense((INTERCEPT,), np.ones((len(weights), 1)))
                 means = cross(ones, columns, weights / weights.sum())

@@ -11,6 +11,7 @@ from twopart.families import Piece
 from twopart.families.chances import GATE_KERNELS
 from twopart.posterior.approximations import Approximations
 from twopart.posterior.bases import Bases
+from twopart.posterior.independent import independent_levels
 from twopart.posterior.program import Program
 from twopart.posterior.rows import PieceRows
 from twopart.posterior.series import whiten_series
@@ -23,8 +24,9 @@ from twopart.terms import Block, LevelSet, TermPrior
 from twopart.terms.recorder import Landmarks, ProbabilityPrior, Recorder, Whitening
 from twopart.terms.term import WAVES
 
-_MOST_CORE = 256  # coordinates whose mode is sought, and whose correlations the sampler learns
-_MOST_DENSE = 128  # it learns those of whitened levels too, while all are within this number
+# The sampler learns the correlations of the parameters; and of whitened levels too, while all are
+# within the first of these numbers; and of smooths and long waves, up to the second.
+_MOST_DENSE, _MOST_WITH_BASES = 128, 256
 _MOST_REDRAWS = 1000
 
 
@@ -49,7 +51,12 @@ class Posterior(Target):
         parameter_operations = len(tape.operations)
         self._record_levels(level_sets)
         self._record_likelihood(likelihood or [])
+        swept = independent_levels(
+            tape, self._recorder.normal_sets, likelihood or [], self._approximations.averaged
+        )
         self._record_report()
+        if swept and swept.first - self.core <= _MOST_WITH_BASES:
+            self.levels = swept.for_sampler(self._program)
         self._describe_to_sampler(parameter_operations, self._recorder.landmarks)
 
     def _record_parameters(self, priors: list[TermPrior]) -> list[LevelSet]:
@@ -57,7 +64,7 @@ class Posterior(Target):
         level_sets = []
         for prior in sorted(priors, key=lambda prior: prior.stage):
             level_sets += prior.record(self._recorder)
-        self.core = self.dense = min(self._tape.dimension, _MOST_CORE)
+        self.core = self.dense = self._tape.dimension
         return level_sets
 
     def _record_levels(self, level_sets: list[LevelSet]) -> None:
@@ -67,7 +74,7 @@ class Posterior(Target):
             if self._tape.dimension <= _MOST_DENSE:
                 self.dense = self._tape.dimension
             elif level_set.size <= WAVES:
-                self.dense = min(self._tape.dimension, _MOST_CORE)
+                self.dense = max(min(self._tape.dimension, _MOST_WITH_BASES), self.core)
 
     def _record_likelihood(self, likelihood: list[PieceRows]) -> None:
         for rows in (*likelihood, *map(_as_rows, self._recorder.probability_priors)):
@@ -97,7 +104,7 @@ class Posterior(Target):
         self.adjustable = self._approximations.in_use or self._bases.in_use
         self.near_prior = self._bases.in_use and self.dimension > self.dense
         self.scales = tuple(landmarks.scales)
-        self.reversible = tuple(each for each in landmarks.couplings if each < self.core)
+        self.reversible = tuple(landmarks.couplings)
         self.mirror = _mirror(landmarks, self.stride)
 
     def retune(self, points: np.ndarray, caution: float = 0.0) -> None:

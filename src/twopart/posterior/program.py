@@ -8,13 +8,14 @@ import numpy as np
 from twopart.columns.matrices import Dense, Indexed
 from twopart.compiled.kernel import aligned_zeros
 from twopart.compiled.lanes import WIDTH, padded
-from twopart.compiled.rows import CHUNK, CONSTANT, VARYING
+from twopart.compiled.rows import CHUNK, CONSTANT, VARYING, RowKernel
 from twopart.families import Piece
+from twopart.families.chances import SUMMED
 from twopart.posterior.rows import PieceRows
 from twopart.posterior.values import BlockValues
 from twopart.tape import density, mixtures
 from twopart.tape.operations import ZERO
-from twopart.tape.tape import Tape
+from twopart.tape.tape import Node, Tape
 from twopart.terms import Block
 
 # Points share a pass over the rows for as long as their workspaces fit in the cache together.
@@ -63,6 +64,7 @@ class Program:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
         self._factors: list[np.ndarray] = []
+        self._kernels: list[RowKernel | None] = []  # in the form that gives each row's value
         self._kept: list[np.ndarray] = []  # what the code holds the addresses of
         self._row_nanoseconds = 0.0
 
@@ -80,7 +82,7 @@ class Program:
 
         factor = np.zeros(density.FACTOR_SIZE, dtype=np.int64)
         if piece.kernel:
-            factor[density.KERNEL] = piece.kernel.address
+            factor[density.KERNEL] = SUMMED.get(piece.kernel, piece.kernel).address
             factor[density.MIXER] = piece.mixer.address if piece.mixer else 0
         else:
             steps = _steps(piece)
@@ -100,6 +102,7 @@ class Program:
             self._fill_indexed(slots[k], blocks, count, values)
         self._row_nanoseconds += count * _PER_ROW
         self._factors.append(factor)
+        self._kernels.append(piece.kernel)
 
     def _fill_dense(
         self, slot: np.ndarray, blocks: list[Block], count: int, values: BlockValues
@@ -162,6 +165,22 @@ class Program:
         code[density.LIVE], code[density.FACTORS] = operations, 0
         return code
 
+    def by_level(
+        self, first: int, standards: list[Node], heights: Node, indices: list[np.ndarray | None]
+    ) -> np.ndarray:
+        """The code that also gives each level's log density. `indices` has each factor's levels."""
+        code, count = self.code.copy(), standards[0].size
+        code[density.LEVELS], code[density.EFFECTS] = count, len(standards)
+        code[density.FIRST_LEVEL], code[density.HEIGHTS] = first, heights.at
+        code[density.STANDARDS] = self._address(np.array([each.at for each in standards]))
+        factors = code[density.HEADER :].reshape(-1, density.FACTOR_SIZE)
+        for factor, kernel, index in zip(factors, self._kernels, indices, strict=False):
+            if index is not None:
+                levels = np.where(index < 0, count, index)  # rows of no level go to a spare place
+                factor[density.LEVEL_OF] = self._address(levels.astype(np.int32))
+                factor[density.KERNEL] = kernel.address if kernel else 0
+        return code
+
     def workspace(self, batched: bool = False) -> np.ndarray:
         """Room for one thread. It holds a copy of the constants as they are now."""
         copies = self._batch if batched else 1
@@ -183,8 +202,10 @@ class Program:
     ) -> np.ndarray:
         """Each row's weight and response in one predictor, as a weighted sum over the points."""
         rows, work = self._factors[factor][density.ROWS], self.workspace()
-        out = np.zeros((-(-rows // CHUNK), 2, CHUNK))
+        out = np.zeros((-(-rows // CHUNK), 3, CHUNK))
         density.linearise(
             self.code, work, points, len(points), factor, slot, point_weights, caution, out
         )
-        return out.transpose(1, 0, 2).reshape(2, -1)[:, :rows]
+        weights, slopes, predictors = out.transpose(1, 0, 2).reshape(3, -1)[:, :rows]
+        # The line goes through the mean slope at the mean predictor, so that it keeps the mean.
+        return np.array([weights, slopes + weights * predictors])

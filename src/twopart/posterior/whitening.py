@@ -24,6 +24,8 @@ from twopart.posterior.approximations import Approximations, Matrix
 from twopart.posterior.values import BlockValues
 from twopart.tape.tape import Node, Tape, Value
 
+FEWEST_FUSED = 2  # levels with one effect each, for `tape/single.py` to do all this at once
+
 
 class _Triangle(NamedTuple):
     """R, in the form in which solving needs only multiplications and additions."""
@@ -40,13 +42,18 @@ def whiten(
     size: int,
     root: Matrix,
     mean: Value = 0,
+    normal: bool = True,
 ) -> list[Node]:
-    """Define the owners' values as mean + root·v, and return v. Its prior is left to add.
+    """Define the owners' values as mean + root·v, and return v.
 
-    Only a set with a single owner may have a mean.
+    v gets a standard normal prior, or else none. Only a set with a single owner may have a mean.
     """
     information, linear = approximations.record(owners, size)
     linear[0] = tape.fma(information[0][0], tape.fma(mean, -1, 0), linear[0])
+    if normal and len(owners) == 1 and size >= FEWEST_FUSED and isinstance(linear[0], Node):
+        effects, only = tape.single(information[0][0], linear[0], tape.node(root[0][0]))
+        values.by_name[owners[0]] = tape.fma(effects, 1, mean)
+        return [only]
     root_columns = [list(column) for column in zip(*root, strict=True)]
 
     precision = _precision(tape, root_columns, information)
@@ -55,6 +62,8 @@ def whiten(
     shifted = [tape.unknown(size) + each for each in solved]
     standard = _solve_transposed(tape, triangle, shifted)
     _add_jacobian(tape, triangle)
+    for each in standard if normal else ():
+        tape.add(-0.5, each, each)
 
     for owner, row in zip(owners, root, strict=True):
         values.by_name[owner] = tape.dot(row, standard, mean)

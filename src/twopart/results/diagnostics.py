@@ -19,7 +19,7 @@ from twopart.terms import Sample
 class SamplerRecord:
     """What the samplers did. Parts that share no parameter are sampled separately."""
 
-    methods: tuple[str, ...]  # "nuts", "hamiltonian" or "independence", for each posterior
+    methods: tuple[str, ...]  # each posterior's: "nuts", "hamiltonian", "gibbs" or "independence"
     divergent: np.ndarray  # (chain, draw): divergences met on the way to each draw
     saturated: int = 0  # transitions that stopped at the greatest tree depth
     gradients: int = 0  # evaluations of the log density, warm-up included

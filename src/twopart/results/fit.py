@@ -135,9 +135,8 @@ class FitData:
         def fewer(draws: np.ndarray) -> np.ndarray:
             return draws.reshape(-1, 1, size)[..., kept]
 
-        twin = self.with_sample(self.sample.mapped(fewer))
-        twin._own_sample = self._own_sample and self._own_sample.mapped(fewer)
-        return twin
+        twin = self.with_sample(self.unwidened().sample.mapped(fewer))
+        return twin.with_widening(self.widening.of_draws(fewer)) if self.widening else twin
 
     def at_median(self) -> Self:
         """One draw, with every parameter and group effect at its posterior median."""

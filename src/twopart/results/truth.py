@@ -42,7 +42,9 @@ def true_sample(layout: Layout, given: Mapping[str, Any], seed: int) -> Sample:
             raise ModelError(f"{name} must be above {parameter.above}.")
     sample = Sample(tuple(values), np.reshape(list(values.values()), (-1, 1, 1)))
     rng = np.random.default_rng(seed)
-    for term in layout.terms:
-        for name, drawn in term.simulate_latents(sample, rng).items():
-            sample.effects[name] = drawn[:, None, None]
-    return sample
+    effects = {
+        name: drawn[:, None, None]
+        for term in layout.terms
+        for name, drawn in term.simulate_latents(sample, rng).items()
+    }
+    return Sample(sample.names, sample.values, effects)

@@ -1,6 +1,7 @@
 """How a fit's draws differ from those of its model's own posterior."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,8 +17,29 @@ class Widening:
     loadings: dict[str, np.ndarray]  # by effect: (level, direction)
 
     def applied_to(self, own: Sample) -> Sample:
-        effects = dict(own.effects)
-        for name, loadings in self.loadings.items():
-            moved = (loadings @ self.moves).reshape(effects[name].shape)
-            effects[name] = np.add(moved, effects[name], out=moved)
-        return Sample(own.names, self.values, effects)
+        return Sample(own.names, self.values, _MovedEffects(own.effects, self))
+
+    def of_draws(self, pick: Callable[[np.ndarray], np.ndarray]) -> "Widening":
+        """For the draws that `pick` takes, as one chain."""
+        return replace(self, values=pick(self.values), moves=pick(self.moves)[:, 0])
+
+
+class _MovedEffects(Mapping[str, np.ndarray]):
+    """Each is made when it is first needed, since it doubles the memory of the largest arrays."""
+
+    def __init__(self, own: Mapping[str, np.ndarray], widening: Widening) -> None:
+        self._own, self._widening = own, widening
+        self._made = {name: own[name] for name in own if name not in widening.loadings}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._made:
+            own = self._own[name]
+            moved = (self._widening.loadings[name] @ self._widening.moves).reshape(own.shape)
+            self._made[name] = np.add(moved, own, out=moved)
+        return self._made[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._own)
+
+    def __len__(self) -> int:
+        return len(self._own)

@@ -58,7 +58,7 @@ def _keep_the_mean(widener: Widener, wide: FitData) -> None:
 
     def spread(own: FitData) -> float:
         rows = slice(None, None, -(-fit.n_rows // _ROWS_FOR_SHIFT))
-        levels = _levels(own.with_sample(own.sample).thinned(_DRAWS_FOR_SHIFT))(rows)
+        levels = _levels(own.thinned(_DRAWS_FOR_SHIFT))(rows)
         # A level that only the prior holds would have the last word, so none counts for over 1.
         return np.minimum((levels - levels.mean(axis=0)).var(axis=1), 1).mean()
 
@@ -156,7 +156,7 @@ def _has_strayed(widener: Widener, wide: FitData) -> bool:
     own, widened = (
         observed.weights
         @ observed.log_likelihood(each.thinned(_DRAWS_FOR_FIT).predictor(fit.data).law(rows))
-        for each in (fit, wide.with_sample(wide.sample))
+        for each in (fit, wide)
     )
     loss = np.mean(own - widened) * fit.weights.sum() / observed.weights.sum()
     return not loss <= 2.5 * widener.expected_loss + 1

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from twopart.compiled.kernel import aligned_zeros
-from twopart.compiled.lanes import padded
+from twopart.compiled.lanes import WIDTH, padded
 from twopart.compiled.threads import map_threads
 from twopart.sampling import nuts
 from twopart.sampling.modes import jump_table, nearest_mode, weighty
@@ -27,6 +27,7 @@ _ROUNDS = [
 WARMUP = sum(length for length, *_ in _ROUNDS)
 _SEGMENT_VALUES, _WARM_UP_VALUES = 2**18, 2**24
 _EARLY_DEPTH = 5
+_RETUNING_POINTS = 48
 _DURATION = 2.7  # of a timed path. A standard normal coordinate turns back at π
 _OVERDISPERSION = 1.5  # of the starting points, against the spread at their mode
 
@@ -52,7 +53,7 @@ class _Chain:
         interface = self._uniform.bit_generator.ctypes
         self.settings = settings = np.zeros(nuts.SETTINGS, dtype=np.int64)
         settings[nuts.DENSITY], settings[nuts.CODE] = target.kernel.address, target.code.ctypes.data
-        settings[nuts.STRIDE], settings[nuts.DENSE] = target.stride, padded(target.dense)
+        settings[nuts.STRIDE] = target.stride
         settings[nuts.JUMPS], settings[nuts.JUMP_COUNT] = jumps.ctypes.data, len(jumps)
         settings[nuts.MIRROR] = 0 if target.mirror is None else target.mirror.ctypes.data
         settings[nuts.ROTATES] = target.near_prior
@@ -63,12 +64,17 @@ class _Chain:
 
 
 class Chains:
+    _longest_step = np.inf
+    _uniforms = 0  # that an iteration needs for its sweep
+
     def __init__(
         self, target: Target, modes: list[Mode], seed: np.random.SeedSequence, count: int
     ) -> None:
         self.target, self._modes, self._stop = target, modes, np.zeros(1, dtype=np.int64)
         self._jumps = jump_table(target, modes)
         self._chains = [_Chain(target, each, self._jumps, self._stop) for each in seed.spawn(count)]
+        # Paths move the first coordinates, and the metric has the correlations of the very first.
+        self._moved, self._dense = target.dimension, target.dense
         self._root, self._scales = np.eye(target.dense), np.ones(target.dimension - target.dense)
         self._root[: target.core, : target.core] = modes[0].root
         self._step = min(0.7, 1.2 * target.dimension**-0.25)
@@ -101,12 +107,12 @@ class Chains:
         return int(self._unvisited.sum())
 
     def _metric(self) -> np.ndarray:
-        target, size = self.target, padded(self.target.dense)
-        metric = aligned_zeros(2 * size * size + target.stride)
+        dense, size = self._dense, padded(self._dense)
+        metric = aligned_zeros(2 * size * size + self.target.stride)
         scales, matrices = metric[2 * size * size :], metric[: 2 * size * size].reshape(2, size, -1)
-        scales[target.dense : target.dimension] = self._scales
+        scales[dense : self._moved] = self._scales
         matrices[1] = np.diag(scales[:size])
-        matrices[1, : target.dense, : target.dense] = self._root
+        matrices[1, :dense, :dense] = self._root
         matrices[0] = matrices[1].T
         return metric
 
@@ -118,17 +124,22 @@ class Chains:
         width = target.stride * (2 if acceptance else 1)
         most = min(_SEGMENT_VALUES / target.stride, JOB_SECONDS / (self.steps * target.seconds))
         length = max(1, int(most / thinning))
+        moving = target.stride if self._moved == target.dimension else padded(self._moved)
 
         def advance(number: int) -> None:
             chain, work = self._chains[number], target.workspace()
             chain.settings[[nuts.WORK, nuts.METRIC]] = work.ctypes.data, metric.ctypes.data
-            chain.tuning[:] = self._step, acceptance, tuned, self.duration
+            chain.settings[[nuts.MOVING, nuts.DENSE]] = moving, padded(self._dense)
+            chain.tuning[:] = self._step, acceptance, tuned, self.duration, self._longest_step
             for first in range(0, draws, length):
                 size = min(length, draws - first)
-                momenta = standard_normals(chain.normal, size * thinning, target.stride)
-                momenta[:, target.dimension :] = 0.0
+                momenta = standard_normals(chain.normal, size * thinning, moving)
+                momenta[:, self._moved :] = 0.0
+                uniforms = chain.normal.random(
+                    self._uniforms and size * thinning * self._uniforms + WIDTH
+                )
                 out, divergent = np.empty((size, width)), np.zeros(size, dtype=np.int64)
-                arguments = momenta, size, thinning, width, out, divergent
+                arguments = momenta, uniforms, size, thinning, width, out, divergent
                 nuts.run_chain(chain.settings, chain.states, chain.tuning, *arguments)
                 if self._stop[0]:
                     return
@@ -186,11 +197,14 @@ class Chains:
                 later.append(settled[:: -(-len(settled) // 64), : target.stride].copy())
             # A field's sd and range take longer to find their place, and the tuning follows them.
             if target.adjustable and (retune or (target.near_prior and refit)):
-                points = np.ascontiguousarray(settled[:: -(-len(settled) // 48), : target.stride])
-                retune_safely(target, points, np.array([c.position for c in self._chains]))
+                self._retune(settled[:, : target.stride])
         for chain in self._chains:
             chain.settings[nuts.SATURATED] = 0
         return np.concatenate(later)
+
+    def _retune(self, points: np.ndarray) -> None:
+        few = np.ascontiguousarray(points[:: -(-len(points) // _RETUNING_POINTS)])
+        retune_safely(self.target, few, np.array([chain.position for chain in self._chains]))
 
     def _centred(self, points: np.ndarray) -> np.ndarray:
         """Each point less the mean at its own mode: jumps cover the distance between modes."""

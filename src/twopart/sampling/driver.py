@@ -8,6 +8,7 @@ import numpy as np
 from twopart.sampling import nuts
 from twopart.sampling.chains import Chains, usual_acceptance
 from twopart.sampling.independence import sample_independently
+from twopart.sampling.leaps import Leaps
 from twopart.sampling.mixing import (
     ESS_LIMIT,
     bulk_ess_and_rhat,
@@ -15,16 +16,19 @@ from twopart.sampling.mixing import (
     tail_ess,
 )
 from twopart.sampling.modes import find_modes
-from twopart.sampling.newton import refuse_rounding
+from twopart.sampling.newton import Mode, refuse_rounding
 from twopart.sampling.target import Target
 
 _USUAL_DRAWS = 1000
 _MOST_THINNING = 16
 _EXTRA_SECONDS = 60.0  # of one core, by the target's own estimate
 _CAREFUL_ACCEPTANCE = 0.93
+_FEWEST_FOR_LEAPS = 48  # coordinates, if there are no levels. With fewer, NUTS's paths are short
+_MOST_PER_LEAP, _MOST_PER_DRAW = 8, 20  # passes over the rows, past which leaps gain nothing
 _STUCK = 0.025  # effective draws over draws
 _TAIL_SHARE = 0.3  # of the draws: the tail ESS worth running on for, where that is cheap
 _TAIL_SECONDS = 1.0
+_LEAST_TAIL_SHARE = 0.15  # for leaps to be trusted
 
 
 @dataclass
@@ -64,8 +68,8 @@ class Run:
                 return False
         return True
 
-    def tails_mixed(self) -> bool:
-        return not (tail_ess(self.values[0]) < _TAIL_SHARE * self.divergent.size).any()
+    def tails_mixed(self, share: float) -> bool:
+        return not (tail_ess(self.values[0]) < share * self.divergent.size).any()
 
 
 def _extend(
@@ -94,34 +98,75 @@ def _thin(run: Run) -> int:
     return half
 
 
+def _independently(
+    target: Target,
+    mode: Mode,
+    rng: np.random.Generator,
+    shape: tuple[int, int],
+    advanced: Callable[[int], None],
+) -> Run | None:
+    points = sample_independently(target, mode, rng, *shape, advanced)
+    if points is None:
+        return None
+    run = Run.empty("independence", target, *shape)
+    run.gradients = shape[0] * shape[1]
+    for chain, own in enumerate(points):
+        run.put(chain, 0, target.report(own))
+    return run if run.mixed() else None
+
+
+def _by_leaps(leaps: Leaps, shape: tuple[int, int], advanced: Callable[[int], None]) -> Run | None:
+    """None if the density is too far from normal: they are short, or diverge, or do not mix."""
+    target, thinning = leaps.target, 1
+    undo = target.saved_tuning()
+    run = Run.empty("gibbs" if target.levels else "hamiltonian", target, *shape)
+    leaps.settle(advanced)
+    while leaps.steps <= _MOST_PER_LEAP and thinning * leaps.steps <= _MOST_PER_DRAW:
+        _extend(leaps, run, _thin(run) if thinning > 1 else 0, thinning, advanced)
+        if run.divergent.any():
+            break
+        if run.tails_mixed(_LEAST_TAIL_SHARE) and run.mixed():
+            return run
+        thinning *= 2
+    undo()
+    return None
+
+
 def run_sampler(
     target: Target,
     seed: np.random.SeedSequence,
     chains: int,
     draws: int,
     advanced: Callable[[int], None],
-    allow_independence: bool = True,
+    shortcuts: bool = True,
     preview: Callable[[np.ndarray], None] | None = None,
 ) -> Run:
-    """`preview` is shown what NUTS reports late in its warm-up, and may end the run by raising."""
-    rng = np.random.default_rng(seed.spawn(1)[0])
+    """With `shortcuts`, a quicker sampler is tried first where one suits.
+
+    `preview` is shown what NUTS reports late in its warm-up, and may end the run by raising.
+    """
+    rng, shape = np.random.default_rng(seed.spawn(1)[0]), (chains, draws)
     modes = find_modes(target, rng)
     refuse_rounding(target, modes[0])
-    plain = len(modes) == 1 and modes[0].converged and target.core == target.dimension
-    if allow_independence and plain:
-        points = sample_independently(target, modes[0], rng, chains, draws, advanced)
-        if points is not None:
-            run = Run.empty("independence", target, chains, draws)
-            run.gradients = chains * draws
-            for chain in range(chains):
-                run.put(chain, 0, target.report(points[chain]))
-            if run.mixed():
-                return run
+    quick = None
+    if shortcuts and len(modes) == 1:
+        plain = modes[0].converged and target.core == target.dimension
+        if plain:
+            quick = _independently(target, modes[0], rng, shape, advanced)
+        swept = target.levels and not target.near_prior
+        if not quick and (swept or (plain and target.dimension >= _FEWEST_FOR_LEAPS)):
+            quick = _by_leaps(Leaps(target, modes, seed, chains), shape, advanced)
+    return quick or _by_paths(Chains(target, modes, seed, chains), shape, advanced, preview)
 
-    walkers, run = (
-        Chains(target, modes, seed, chains),
-        Run.empty("nuts", target, chains, draws),
-    )
+
+def _by_paths(
+    walkers: Chains,
+    shape: tuple[int, int],
+    advanced: Callable[[int], None],
+    preview: Callable[[np.ndarray], None] | None,
+) -> Run:
+    target, (chains, draws) = walkers.target, shape
+    run = Run.empty("nuts", target, chains, draws)
     early = walkers.warm_up(usual_acceptance(target), 1, advanced)
     if preview:
         preview(target.report(early))
@@ -134,7 +179,7 @@ def run_sampler(
         cost = walkers.steps * chains * draws * thinning
         # A model with no whitened effects is here for its long tails, which mix slowest.
         polish = target.core == target.dimension and cost * target.seconds < _TAIL_SECONDS
-        mixed = run.mixed() and (not polish or run.tails_mixed())
+        mixed = run.mixed() and (not polish or run.tails_mixed(_TAIL_SHARE))
         if mixed and not run.divergent.any():
             break
         if run.gradients + cost > allowed or thinning >= _MOST_THINNING:

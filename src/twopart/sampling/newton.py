@@ -44,10 +44,8 @@ class Mode:
         return bool(self.squared_distance(point) <= len(self.root) + 1)
 
 
-def _curvature(
-    target: Target, point: np.ndarray, count: int
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The log density, its gradient, and a root of the inverse of its Hessian made definite."""
+def _hessian(target: Target, point: np.ndarray, count: int) -> tuple[float, np.ndarray, np.ndarray]:
+    """The log density, and its gradient and minus its Hessian in the first coordinates."""
     points = np.tile(point, (count + 1, 1))
     points[1:, :count] += _DIFFERENCE * np.eye(count)
     values, gradients = target.evaluate(points, gradient=True)
@@ -55,11 +53,20 @@ def _curvature(
     hessian = hessian.clip(-1e250, 1e250)
     hessian = (hessian + hessian.T) / (2 * _DIFFERENCE)
     hessian[~np.isfinite(values[1:])] = hessian[:, ~np.isfinite(values[1:])] = 0.0
+    return values[0], gradients[0, :count], hessian
+
+
+def _root(hessian: np.ndarray) -> np.ndarray:
+    """Of the inverse of minus a Hessian, made definite."""
     scale = 1 / np.sqrt(np.maximum(np.abs(np.diag(hessian)), 0.05))
     sizes, axes = np.linalg.eigh(scale[:, None] * hessian * scale)
     floor = np.minimum(0.01 * (scale**2 @ axes**2), 0.5)  # nothing is wider than about 10
-    root = scale[:, None] * axes / np.sqrt(np.maximum(np.abs(sizes), floor))
-    return values[0], gradients[0, :count], root
+    return scale[:, None] * axes / np.sqrt(np.maximum(np.abs(sizes), floor))
+
+
+def conditional_root(target: Target, points: np.ndarray, count: int) -> np.ndarray:
+    """Of the first coordinates' covariance given the others, by the mean curvature at points."""
+    return _root(np.mean([_hessian(target, point, count)[2] for point in points], axis=0))
 
 
 def feasible_point(target: Target, rng: np.random.Generator) -> np.ndarray:
@@ -95,7 +102,8 @@ def find_mode(target: Target, point: np.ndarray) -> Mode:
     for attempt in range(rounds):
         if target.adjustable:
             retune_safely(target, point[None], point[None], CAUTION)
-        value, gradient, root = _curvature(target, point, core)
+        value, gradient, hessian = _hessian(target, point, core)
+        root = _root(hessian)
         pull = np.nan_to_num(gradient @ root)
         if converged := bool(pull @ pull < enough and attempt >= 2 * target.adjustable):
             break
@@ -118,7 +126,7 @@ def refined(target: Target, mode: Mode) -> Mode:
     """
     core = target.core
     point, height = climb(target, mode.point, np.eye(target.dimension))
-    root = _curvature(target, point, target.dimension)[2]
+    root = conditional_root(target, point[None], target.dimension)
     retune_safely(target, point[None], mode.point[None])
     point[core:] = 0.0
     marginal = np.linalg.qr(root[:core].T).R.T

@@ -7,6 +7,8 @@ counts only if the way back would choose the same number, which keeps the chain 
 With `ROTATES`, each drift is a little shorter than its kicks, by just what makes a step an exact
 rotation for a standard normal coordinate (Beskos et al., 2011). The thousands of a field's that the
 data hardly touch then add no error, and the steps can be longer.
+
+With `LEVELS`, each iteration first sweeps those, and its path moves only what is before them.
 """
 
 import math
@@ -28,18 +30,21 @@ from twopart.compiled.kernel import (
 )
 from twopart.compiled.lanes import WIDTH, Pointer, advance, load, spread, store, total
 from twopart.compiled.linear import clear, copy, multiply
+from twopart.sampling.levels import choose, propose
 
 # The chain's settings: addresses, sizes, and counts that the kernel adds to.
 (DENSITY, CODE, WORK, STRIDE, DENSE, METRIC, MIRROR, JUMPS, JUMP_COUNT, CORE, UNIFORM, GENERATOR,
- STOP, DEPTH, SUMS, ROTATES, GRADIENTS, SATURATED, SETTINGS) = range(19)  # fmt: skip
+ STOP, DEPTH, SUMS, ROTATES, MOVING, FIRST_LEVEL, LEVELS, EFFECTS, GRADIENTS, SATURATED,
+ SETTINGS) = range(23)  # fmt: skip
 # A state is a vector of scalars and then the position, the gradient and the momentum.
 LOG_DENSITY, ENERGY, SCALARS = 0, 1, WIDTH
 CURRENT, CANDIDATE, BACK, FRONT, SPARE, CHECK, VELOCITY, STATES = range(8)
 # The step size, the acceptance to tune it for (0 for none), and how long it has been tuned.
-# Last is the mean duration of a path, or 0 to end each at its U-turn.
-STEP, ACCEPTANCE, TUNED, DURATION, TUNINGS = range(5)
+# Then the mean duration of a path, or 0 to end each at its U-turn; and a limit on the step size.
+STEP, ACCEPTANCE, TUNED, DURATION, LONGEST_STEP, TUNINGS = range(6)
 _TAKEN, _REFUSED, _DIVERGED = range(3)  # what became of a step
 
+_WITH_GRADIENT, _WITHOUT = np.bool_(True), np.bool_(False)
 _TOLERANCE = 2.5
 _MOST_HALVINGS = 8
 _DIVERGENCE = 1000.0
@@ -72,23 +77,23 @@ def _move(
     for i in range(0, dense, WIDTH):
         store(out, i, load(start, i) + by * load(spare, i))
     scales = advance(metric, 2 * dense * dense)
-    for i in range(dense, chain[STRIDE], WIDTH):
+    for i in range(dense, chain[MOVING], WIDTH):
         store(out, i, load(start, i) + by * load(scales, i) * load(x, i))
 
 
 @helper
-def _evaluate(chain: Pointer, state: Pointer) -> None:
+def _evaluate(chain: Pointer, state: Pointer, wanted: bool) -> None:
     code, work = pointer_to(chain[CODE], np.int64), pointer_to(chain[WORK], np.float64)
     position, one = advance(state, SCALARS), np.int64(1)
     gradient = advance(position, chain[STRIDE])
-    call_density(chain[DENSITY], (code, work, position, one, state, gradient, one))
+    call_density(chain[DENSITY], (code, work, position, one, state, gradient, np.int64(wanted)))
     chain[GRADIENTS] += 1
 
 
 @helper
 def _set_energy(chain: Pointer, state: Pointer) -> float:
     momentum, squares = advance(state, SCALARS + 2 * chain[STRIDE]), spread(0.0)
-    for i in range(0, chain[STRIDE], WIDTH):
+    for i in range(0, chain[MOVING], WIDTH):
         squares += load(momentum, i) * load(momentum, i)
     energy = 0.5 * total(squares) - state[LOG_DENSITY]
     state[ENERGY] = energy if abs(energy) < math.inf else math.inf
@@ -107,7 +112,7 @@ def _leapfrog(
     _move(chain, 1, advance(start, stride), 0.5 * size, advance(start, 2 * stride), momentum, spare)
     for k in range(steps):
         _move(chain, 0, momentum, drift, position if k else start, position, spare)
-        _evaluate(chain, state)
+        _evaluate(chain, state, _WITH_GRADIENT)
         if not state[LOG_DENSITY] > WALL / 2 or pointer_to(chain[STOP], np.int64)[0]:
             state[ENERGY] = math.inf
             return math.inf
@@ -240,9 +245,23 @@ def _timed_transition(
 
 
 @helper
+def _sweep(chain: Pointer, states: Pointer, uniforms: Pointer) -> None:
+    """Renew the levels. The state in which a timed path ends gets the same ones."""
+    current, trial = _state(chain, states, CURRENT), _state(chain, states, FRONT)
+    count, effects, first = chain[LEVELS], chain[EFFECTS], SCALARS + chain[FIRST_LEVEL]
+    present, proposed = advance(current, first), advance(trial, first)
+    copy(trial, current, SCALARS + chain[MOVING])
+    propose(uniforms, effects * count, proposed)
+    _evaluate(chain, trial, _WITHOUT)
+    heights = advance(present, chain[STRIDE]), advance(proposed, chain[STRIDE])
+    choose(uniforms, count, effects, present, proposed, *heights)
+    _evaluate(chain, current, _WITH_GRADIENT)
+
+
+@helper
 def _offer(chain: Pointer, current: Pointer, image: Pointer, log_volume: float) -> None:
     """Move to the image by Metropolis's rule. The map to it stretches space by this volume."""
-    _evaluate(chain, image)
+    _evaluate(chain, image, _WITH_GRADIENT)
     gain = image[LOG_DENSITY] - current[LOG_DENSITY] + log_volume
     if math.log(_random(chain)) < gain < math.inf:
         copy(current, image, SCALARS + 2 * chain[STRIDE])
@@ -272,14 +291,13 @@ def _jump(chain: Pointer, states: Pointer) -> None:
     _offer(chain, current, image, row[0])
 
 
-@kernel(
-    types.void(INTEGERS, DOUBLES, DOUBLES, DOUBLES, INTEGER, INTEGER, INTEGER, DOUBLES, INTEGERS)
-)
+@kernel(types.void(INTEGERS, *[DOUBLES] * 4, *[INTEGER] * 3, DOUBLES, INTEGERS))
 def run_chain(
     chain: Pointer,
     states: Pointer,
     tuning: Pointer,
     momenta: Pointer,
+    uniforms: Pointer,
     draws: int,
     thinning: int,
     width: int,
@@ -287,12 +305,14 @@ def run_chain(
     divergent: Pointer,
 ) -> None:
     """Each row of `out` gets the first `width` numbers of the position and the gradient."""
-    current, stride = _state(chain, states, CURRENT), chain[STRIDE]
-    _evaluate(chain, current)
+    current, stride, moving = _state(chain, states, CURRENT), chain[STRIDE], chain[MOVING]
+    _evaluate(chain, current, _WITH_GRADIENT)
     for k in range(draws * thinning):
         if pointer_to(chain[STOP], np.int64)[0]:
             return
-        copy(advance(current, SCALARS + 2 * stride), advance(momenta, k * stride), stride)
+        if chain[LEVELS]:
+            _sweep(chain, states, advance(uniforms, k * (chain[EFFECTS] + 1) * chain[LEVELS]))
+        copy(advance(current, SCALARS + 2 * stride), advance(momenta, k * moving), moving)
         if tuning[DURATION]:
             acceptance, diverged = _timed_transition(chain, states, tuning[STEP], tuning[DURATION])
         else:
@@ -303,8 +323,7 @@ def run_chain(
             _jump(chain, states)
         if tuning[ACCEPTANCE]:
             tuning[TUNED] += 1.0
-            tuning[STEP] *= math.exp(
-                (acceptance - tuning[ACCEPTANCE]) * 3.0 / (tuning[TUNED] + 2.0)
-            )
+            growth = math.exp((acceptance - tuning[ACCEPTANCE]) * 3.0 / (tuning[TUNED] + 2.0))
+            tuning[STEP] = min(tuning[STEP] * growth, tuning[LONGEST_STEP])
         divergent[k // thinning] += diverged
         copy(advance(out, k // thinning * width), advance(current, SCALARS), width)

@@ -1,6 +1,7 @@
 """What a sampler needs of a density."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,17 @@ from twopart.compiled.lanes import WIDTH
 from twopart.compiled.threads import map_threads
 
 JOB_SECONDS = 0.1  # compiled code cannot be interrupted, so it is given this much at a time
+
+
+class Levels(NamedTuple):
+    """The last coordinates, as a vector for each effect. Given the rest, levels are independent."""
+
+    first: int
+    size: int
+    effects: int
+    # With it, the kernel gives each level's log density, up to a term that none of the levels is
+    # in. They take the place of the first effect's gradient, whether or not that is wanted.
+    code: np.ndarray
 
 
 class Target:
@@ -27,6 +39,7 @@ class Target:
     outputs: tuple[int, int]  # reported values kept in double precision, and then in single
     adjustable: bool = False  # whether `retune` does anything
     near_prior: bool = False  # whether most coordinates stay near independent standard normals
+    levels: Levels | None = None
     scales: tuple[int, ...] = ()  # core coordinates of sds and dispersions
     reversible: tuple[int, ...] = ()  # core coordinates that may have a mode of either sign
     mirror: np.ndarray | None = None  # signs that may take a point to the mode of the other sign

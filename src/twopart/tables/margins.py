@@ -161,9 +161,8 @@ class _Captions:
             if len(marked) <= 2 * _FIRST_ROWS
             else marked[:_FIRST_ROWS] + marked[-_FIRST_ROWS:]
         )
-        varied = (row for row in tested if any(values[row] for values in self._numbers))
-        evidence = [self._adds_up(row) for row in varied] if tested and not lone else []
-        return marked if evidence and all(evidence) else []
+        varied = [row for row in tested if any(values[row] for values in self._numbers)]
+        return marked if varied and not lone and all(map(self._adds_up, varied)) else []
 
     def summaries(self) -> list[int]:
         footer = self._footer()

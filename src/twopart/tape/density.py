@@ -16,7 +16,7 @@ from twopart.compiled.kernel import (
     pointer_to,
 )
 from twopart.compiled.lanes import WIDTH, Pointer, advance, any_lane, gather, load, store, where
-from twopart.compiled.linear import add_projection, clear, multiply
+from twopart.compiled.linear import add_projection, clear, copy, multiply
 from twopart.compiled.rows import (
     BUFFER_SIZE,
     CHUNK,
@@ -24,6 +24,7 @@ from twopart.compiled.rows import (
     CONSTANT_NO_SLOPES,
     MOST_PREDICTORS,
     SLOPES,
+    VALUE,
     call_rows,
 )
 from twopart.tape import mixtures
@@ -37,7 +38,10 @@ CONSTANTS, VALUES = 3, 4  # the room that each takes in a workspace
 STRIDE = 5  # the padded length of a point
 BATCH = 6  # how many points share a pass over the rows
 FACTORS = 7  # their number
-HEADER = 8
+# For each level's own log density, if `LEVELS` is not 0: the levels' first coordinate, where their
+# log densities are added up, and how many standard normals each has, with their places' address.
+LEVELS, FIRST_LEVEL, HEIGHTS, EFFECTS, STANDARDS = range(8, 13)
+HEADER = 13
 
 # A factor of the likelihood.
 KERNEL, MIXER = 0, 1  # addresses of row kernels, or 0
@@ -47,7 +51,8 @@ MODE = 5
 ROWS = 6
 DATA, CHUNK_BYTES = 7, 8  # the address of the weights and statistics, and the size of a chunk
 EVENTS = 9  # the slot of the gate, if the level is for one event; otherwise 0
-SLOT_COUNT, SLOTS = 10, 11  # a slot for each predictor
+LEVEL_OF = 10  # the address of each row's level, or 0
+SLOT_COUNT, SLOTS = 11, 12  # a slot for each predictor
 
 # A slot.
 USED = 0
@@ -174,6 +179,25 @@ def _distribute(factor: Pointer, chunk: int, buffer: Pointer, slopes: Pointer) -
                     slopes[places[i]] += given[i] * entries[i]
 
 
+@helper
+def _start_heights(program: Pointer, values: Pointer) -> None:
+    """Each level's log prior."""
+    heights, places = advance(values, program[HEIGHTS]), pointer_to(program[STANDARDS], np.int64)
+    clear(heights, program[LEVELS])
+    for effect in range(program[EFFECTS]):
+        for i in range(0, program[LEVELS], WIDTH):
+            standard = load(values, places[effect] + i)
+            store(heights, i, load(heights, i) - 0.5 * standard * standard)
+
+
+@helper
+def _add_heights(factor: Pointer, chunk: int, buffer: Pointer, heights: Pointer) -> None:
+    weights = pointer_to(factor[DATA] + chunk * factor[CHUNK_BYTES], np.float64)
+    levels = advance(pointer_to(factor[LEVEL_OF], np.int32), chunk * CHUNK)
+    for i in range(min(CHUNK, factor[ROWS] - chunk * CHUNK)):
+        heights[levels[i]] += weights[i] * buffer[VALUE + i]
+
+
 @kernel(DENSITY_SIGNATURE)
 def log_density(
     program: Pointer,
@@ -191,17 +215,21 @@ def log_density(
         for k in range(batch):
             values, point = _values(program, work, k), advance(points, (first + k) * stride)
             results[first + k] = forward(operations, program[LIVE], point, values)
+            if program[LEVELS]:
+                _start_heights(program, values)
         # Each chunk of rows serves the whole batch while it is in the nearest cache.
         for f in range(program[FACTORS]):
             factor = advance(program, HEADER + f * FACTOR_SIZE)
             mode = factor[MODE]
-            if mode == CONSTANT and not wanted and not factor[MIXER]:
+            if mode == CONSTANT and not (wanted or factor[MIXER] or factor[LEVEL_OF]):
                 mode = CONSTANT_NO_SLOPES
             for chunk in range((factor[ROWS] + CHUNK - 1) // CHUNK):
                 for k in range(batch):
                     values = _values(program, work, k)
                     _predict(factor, chunk, values, work)
                     results[first + k] += _score(factor, chunk, work, mode, wanted)
+                    if factor[LEVEL_OF]:
+                        _add_heights(factor, chunk, work, advance(values, program[HEIGHTS]))
                     if wanted:
                         _distribute(factor, chunk, work, advance(values, apart))
         for k in range(batch if wanted else 0):
@@ -209,6 +237,10 @@ def log_density(
             clear(gradient, stride)
             point = advance(points, (first + k) * stride)
             backward(operations, program[LIVE], point, values, advance(values, apart), gradient)
+        for k in range(batch if program[LEVELS] else 0):
+            heights = advance(_values(program, work, k), program[HEIGHTS])
+            out = advance(gradients, (first + k) * stride + program[FIRST_LEVEL])
+            copy(out, heights, program[LEVELS])
 
 
 @kernel(types.void(INTEGERS, DOUBLES, DOUBLES, INTEGER, INTEGERS, INTEGER, DOUBLES))
@@ -243,7 +275,7 @@ def linearise(
 ) -> None:
     """Average over points a normal approximation to each row's likelihood in one predictor.
 
-    For each chunk, `out` gets the rows' information, and then information × working response.
+    For each chunk, `out` gets the rows' information, then their slopes, then their predictors.
     `caution` keeps the information above that multiple of the slope, which shortens long steps.
     """
     operations, values = pointer_to(program[OPERATIONS], np.int64), _values(program, work, 0)
@@ -257,7 +289,7 @@ def linearise(
     for k in range(count):
         forward(operations, program[LIVE], advance(points, k * program[STRIDE]), values)
         for chunk in range((factor[ROWS] + CHUNK - 1) // CHUNK):
-            rows, sums = _length(factor, chunk), advance(out, 2 * chunk * CHUNK)
+            rows, sums = _length(factor, chunk), advance(out, 3 * chunk * CHUNK)
             # Scoring may change the predictors in the buffer, so they are made again each time.
             _predict(factor, chunk, values, work)
             _score(factor, chunk, work, mode, wanted)
@@ -273,6 +305,6 @@ def linearise(
                 information = (here - load(slope, i)) / step
                 least = abs(here) * caution * _NUDGE / step
                 information = where(information > least, information, least)
-                pull = here + information * at
                 store(sums, i, load(sums, i) + shares[k] * information)
-                store(sums, CHUNK + i, load(sums, CHUNK + i) + shares[k] * pull)
+                store(sums, CHUNK + i, load(sums, CHUNK + i) + shares[k] * here)
+                store(sums, 2 * CHUNK + i, load(sums, 2 * CHUNK + i) + at / count)

@@ -21,6 +21,7 @@ from twopart.compiled.lanes import (
 )
 from twopart.compiled.linear import add_projection, clear, copy, multiply
 from twopart.tape.joint import joint_backward, joint_forward
+from twopart.tape.single import single_backward, single_forward
 from twopart.tape.structured import (
     lattice_backward,
     lattice_forward,
@@ -30,8 +31,8 @@ from twopart.tape.structured import (
     whitened_forward,
 )
 
-FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, SCAN, WHITENED, JOINT, LATTICE = range(11)
-EXP, LOG, RSQRT, SOFTPLUS = range(11, 15)
+FMA, SUM, SCALAR, VECTOR, GATHER, DENSE, SPARSE, SCAN, SINGLE, WHITENED, JOINT, LATTICE = range(12)
+EXP, LOG, RSQRT, SOFTPLUS = range(12, 16)
 # An operation is: code, result, padded length, three operands, and a mask for each operand that
 # is all ones for a vector and 0 for a scalar. A matrix's address and size stand in for operands.
 # Last come the places of the derivatives of the result and of the three operands.
@@ -74,6 +75,8 @@ def forward(operations: Pointer, count: int, point: Pointer, values: Pointer) ->
         elif code == SCAN:
             clear(out, length)
             scan_forward(out, a, advance(values, op[4]), advance(values, op[5]), op[6], op[7])
+        elif code == SINGLE:
+            summed += single_forward(op, point, values)
         elif code == WHITENED:
             source = advance(point, op[3]) if op[IS_IN_POINT] else a
             summed += whitened_forward(values, source, advance(op, 4), length, out)
@@ -155,6 +158,8 @@ def backward(
                 slopes[to + places[2 * i + 1]] += entries[i] * given[places[2 * i]]
         elif code == SCAN:
             scan_backward(values, slopes, advance(op, RESULT), op[6], op[7])
+        elif code == SINGLE:
+            single_backward(op, values, slopes, gradient)
         elif code == WHITENED:
             x = advance(point if op[IS_IN_POINT] else values, at)
             of_x = advance(gradient, at) if op[IS_IN_POINT] else advance(slopes, to)

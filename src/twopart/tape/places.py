@@ -26,7 +26,7 @@ def _derivative_fields(operation: np.ndarray) -> range:
     code = operation[op.CODE]
     if code == op.SUM:  # three operands, and no result
         return range(op.SLOPES + 1, op.SLOPES + 4)
-    if code == op.FMA:
+    if code in (op.FMA, op.SINGLE):
         return range(op.SLOPES, op.SLOPES + 4)
     from_point = code == op.WHITENED and operation[op.IS_IN_POINT]
     operands = 0 if from_point or code in (op.SCALAR, op.VECTOR, op.GATHER) else 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from twopart.compiled.kernel import aligned_zeros
 from twopart.compiled.lanes import WIDTH, padded
-from twopart.tape import joint, structured
+from twopart.tape import joint, single, structured
 from twopart.tape import operations as op
 from twopart.tape.places import share_places
 
@@ -93,6 +93,11 @@ class Tape:
         self.size += room * length
         self.work += 2 + length // WIDTH
         return result
+
+    def room(self, size: int) -> Node:
+        """A vector that no operation makes, for compiled code to work in."""
+        self.size += padded(size)
+        return Node(self, self.size - padded(size), size)
 
     def _address(self, array: np.ndarray) -> int:
         self._kept.append(array)
@@ -205,6 +210,17 @@ class Tape:
         self.work += 4 * size
         return result
 
+    def single(self, information: Node, linear: Node, sd: Node) -> tuple[Node, Node]:
+        """The effects of `single.py` from new coordinates; and their v, to be read only."""
+        size, length = linear.size, padded(linear.size)
+        real = self.node(1.0 * (np.arange(length - 2 * WIDTH, length) < size))
+        mask = op.IS_VECTOR if sd.size > 1 else op.IS_SCALAR
+        fields = information.at, linear.at, sd.at, mask, self.dimension, real.at
+        self.dimension += size
+        self.work += length // 2
+        effects = self._emit(op.SINGLE, size, *fields, room=single.VECTORS)
+        return effects, Node(self, effects.at + single.STANDARD * length, size)
+
     def whitened(self, x: Node, response: Node, gain: Node, shrinking: Node, sd: Node) -> Node:
         """sd · e, where e = (x + gain · response) · shrinking, and has a standard normal prior.
 
@@ -257,8 +273,7 @@ class Tape:
             store = aligned_zeros(matrix.size)
             store[:] = matrix.ravel()
             table[field] = self._address(store)
-        spare, nodes = self.size, len(down) * across.shape[1]
-        self.size += len(down) * len(across)
+        spare, nodes = self.room(len(down) * len(across)).at, len(down) * across.shape[1]
         address, places, results = self._address(table), self._address(at.astype(np.int64)), []
         for k, each in enumerate(slices):
             laid = (over.at + k * len(at), places, len(at)) if over else ()

@@ -146,15 +146,15 @@ class _Recording:
         self._report(members, self.recorder.values[owner])
 
     def _whiten(self, owner: str, choices: list[Choice], moved: Value) -> None:
-        """Whitening starts from a normal law like the prior. The prior itself is added after."""
+        """Whitening starts from a normal law like the prior. Any other prior is added after."""
         tape, first = self.tape, self.tape.dimension
         rough = [each.prior.rough_normal or (0.0, _ROUGH_SD * each.scale) for each in choices]
         means, sds = np.array(rough).T
         mean = tape.fma(or_zero(means), 1, moved)
-        (standard,) = self.recorder.whiten.levels([owner], len(choices), [[sds]], mean)
-        self._note_unbounded(list(range(first, tape.dimension)))
         if all(type(choice.prior) is Normal for choice in choices):
-            tape.add(-0.5, standard, standard)
+            self.recorder.normal_levels([owner], len(choices), [[sds]], mean)
         else:
+            self.recorder.whiten.levels([owner], len(choices), [[sds]], mean, normal=False)
             gamma = self.recorder.values[owner] - moved
             self.recorder.add_priors(choices, gamma.places, gamma)
+        self._note_unbounded(list(range(first, tape.dimension)))

@@ -26,9 +26,14 @@ _ROOT_AT_START = 2.0  # of softplus, where it is nearly straight
 
 class Whiten(Protocol):
     def __call__(
-        self, owners: Sequence[str], size: int, root: list[list[Value]], mean: Value = 0
+        self,
+        owners: Sequence[str],
+        size: int,
+        root: list[list[Value]],
+        mean: Value = 0,
+        normal: bool = True,
     ) -> list[Node]:
-        """Define the owners' values as mean + root·v, and return v. Its prior is left to add."""
+        """Define the owners' values as mean + root·v, and return v: standard normal, or flat."""
 
 
 class Basis(NamedTuple):
@@ -58,6 +63,14 @@ class Whitening(NamedTuple):
     series: Callable[[str, Node, Node], None]  # an owner, its links and its sds
     basis: Callable[[Basis], list[Node]]
     waves: Callable[[Waves], Node]
+
+
+class NormalSet(NamedTuple):
+    """Levels whose whole prior is that of independent standard normals."""
+
+    owners: tuple[str, ...]
+    standards: list[Node]
+    end: int  # of its coordinates
 
 
 class ProbabilityPrior(NamedTuple):
@@ -91,6 +104,7 @@ class Recorder:
         self.spreads: dict[str, Node] = {}  # the sd of each random block's values
         self.report_steps: list[Callable[[], None]] = []  # record what the density does not need
         self.probability_priors: list[ProbabilityPrior] = []
+        self.normal_sets: list[NormalSet] = []
         self.landmarks = Landmarks()
         self.samplers: dict[int, Sampler] = {}  # by coordinate; the others are standard normal
         self.orderings: list[tuple[int, int]] = []  # places of a smaller and a larger parameter
@@ -205,8 +219,13 @@ class Recorder:
     def normal_latents(self, owners: Sequence[str], size: int, root: list[list[Value]]) -> None:
         """Latent values: at each of `size` levels, root × independent standard normals."""
         self.latents += owners
-        for standard in self.whiten.levels(owners, size, root):
-            self.tape.add(-0.5, standard, standard)
+        self.normal_levels(owners, size, root)
+
+    def normal_levels(
+        self, owners: Sequence[str], size: int, root: list[list[Value]], mean: Value = 0
+    ) -> None:
+        standards = self.whiten.levels(owners, size, root, mean)
+        self.normal_sets.append(NormalSet(tuple(owners), standards, self.tape.dimension))
 
 
 def or_zero(values: np.ndarray) -> Value:

@@ -1,6 +1,6 @@
 """Draws of a model's unknowns, as they are reported."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,7 +14,7 @@ class Sample:
     names: tuple[str, ...]
     values: np.ndarray  # (parameter, chain, draw)
     # By effect name: (level, chain, draw). Single precision, since there can be very many.
-    effects: dict[str, np.ndarray] = field(default_factory=dict)
+    effects: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
