@@ -11,7 +11,7 @@ import pytest
 from any_family import inputs, is_bounded, model_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, special, stats
 
 import twopart as tp
 from twopart.analyses.experiments import modelled as experiments
@@ -20,7 +20,19 @@ from twopart.columns import patterns
 from twopart.families import FAMILY_NAMES, get_family
 from twopart.fitting import Problem
 from twopart.posterior import rows as piece_rows
-from twopart.results import averages, batches, interpolation, predictor
+from twopart.results import (
+    averages,
+    batches,
+    corners,
+    interpolation,
+    linear,
+    order,
+    predictor,
+    sums,
+)
+from twopart.results.estimate import summarise
+from twopart.results.quadrature import population_average
+from twopart.results.quantile_curves import as_polynomial
 from twopart.results.quantities import resolve
 from twopart.results.row_samples import SampledAverages
 from twopart.tables import Source, delimited
@@ -97,6 +109,21 @@ def test_interpolation(name, shape, groups, monkeypatch):
         )
 
 
+@pytest.mark.parametrize("q", [0.3, 0.5, 0.9])
+@pytest.mark.parametrize("name", ["hurdle_gamma", "hurdle_lognormal", "hurdle_weibull"])
+def test_quantiles_at_many_levels(name, q, monkeypatch):
+    data = simulated(name, 600, levels=40, skewed=True)
+    fit, served = few_draws(model_of("y ~ x + C(f) + (1 | s)", name), data), []
+    monkeypatch.setattr(sums, "sums_below", lambda *a: served.append(1) or corners.sums_below(*a))
+
+    def ask():
+        return fit.marginal("f", tp.quantile(q), "s").values
+
+    on, off = both_ways(monkeypatch, interpolation, "FEWEST_QUANTILES", 0, np.inf, ask)
+    assert served and ((on == 0) == (off == 0)).all()
+    np.testing.assert_allclose(on, off, rtol=2e-6, atol=2e-6 * off.mean())
+
+
 def no_patterns(_, count):
     return np.arange(count), np.arange(count)
 
@@ -115,11 +142,11 @@ def test_alike_rows_are_predicted_once_and_large_tables_on_demand(name, monkeypa
     usual = ask()
     for module, setting, value in [
         (patterns, "SAMPLE_ROWS", 2),
-        (predictor, "distinct_rows", no_patterns),
+        (linear, "distinct_rows", no_patterns),
         (averages, "distinct_rows", no_patterns),
         (averages, "HELD_VALUES", 0),
         (batches, "_BLOCK_VALUES", 150),
-        (predictor, "_NARROW", 100),
+        (linear, "_NARROW", 100),
     ]:
         with monkeypatch.context() as patch:
             patch.setattr(module, setting, value)
@@ -332,3 +359,83 @@ def test_spark(long_run, tmp_path):
             assert_alike(tp.experiment(lazy, **options), tp.experiment(data, **options))
             model = tp.Model("dry.weight ~ x", family=name)
             assert model.fit(lazy, seed=1).summary().equals(model.fit(data, seed=1).summary())
+
+
+@pytest.mark.parametrize("groups", ["conditional", "population"])
+@every_family
+def test_the_fused_kernel(name, groups, monkeypatch):
+    gates = get_family(name).named("gate")
+    model = model_of("y ~ x + C(f) + (1 | s)", name, **dict.fromkeys(gates[:1], "x + (1 | s)"))
+    data = simulated(name, 200, levels=10)
+    fit = model.fit(data, seed=1, chains=1, draws=131, robust=False)  # past one tile, by 3 lanes
+    few = data[:9].assign(s=[0, 1, 7] * 3)  # one group is new
+    slow = groups == "population" and not get_family(name).body.scales_with_level
+    monkeypatch.setattr(predictor, "FEWEST_FOR_POLYNOMIAL", 0)
+    for quantity in ["mean", "p_zero"] if slow else quantities(name):
+
+        def ask(q=quantity):
+            both = fit.predict(few, q, groups), fit.average(q, "s", few, groups=groups)
+            return np.vstack([each.values for each in both])
+
+        on, off = both_ways(monkeypatch, predictor, "FEWEST_FUSED", 0, np.inf, ask)
+        np.testing.assert_allclose(on, off, rtol=1e-8, err_msg=str(quantity))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in FAMILY_NAMES if name != "hurdle_betabinomial"),
+        ("hurdle_gamma", {"links": {"zero": "cloglog"}}),
+        ("hurdle_gamma", {"links": {"level": "identity"}, "zero": "x"}),
+        ("hurdle_gamma", {"exposure": "e"}),
+        ("hurdle_lognormal", {"dispersion": "x", "zero": "part(level)"}),
+    ],
+)
+def test_means_are_fused_for_narrow_and_wide_models(name, options, monkeypatch):
+    data = simulated(name, 300).assign(e=np.linspace(1, 2, 300))
+    fit = few_draws(model_of("y ~ x", name, **options), data)
+    plain, mean = fit.predict().values, resolve("mean", fit.family)
+    monkeypatch.setattr(predictor, "FEWEST_FUSED", 0)
+    monkeypatch.setattr(predictor.Predictor, "_plain_values", None)
+    for most in (0, 24):
+        monkeypatch.setattr(predictor, "_MOST_FUSED_COLUMNS", most)
+        np.testing.assert_allclose(fit.predictor(data).values(mean, slice(None)), plain, rtol=1e-12)
+
+
+@pytest.mark.parametrize("q", [0.05, 0.5, 0.95])
+@pytest.mark.parametrize("name", ["hurdle_gamma", "hurdle_lognormal", "hurdle_weibull"])
+def test_quantiles_as_polynomials(name, q):
+    family, rng = get_family(name), np.random.default_rng(0)
+    shapes, gates = {"dispersion": np.linspace(-1.5, 3, 40)}, rng.normal(0, 4, (200, 1))
+    gates[:20, 0] = special.logit(q) - np.geomspace(1e-6, 1, 20)  # just before it falls to 0
+    law, exact = family.law_at(shapes | {"level": 1.0, "zero": gates}), tp.quantile(q)
+    quick = as_polynomial(resolve(exact, family), family, shapes)
+    np.testing.assert_allclose(quick.of(law), exact.of(law), rtol=1e-8)
+
+
+@pytest.mark.parametrize("sd", [0.01, 0.7, 3])
+@pytest.mark.parametrize("name", ["hurdle_gamma", "hurdle_lognormal"])
+def test_a_quantile_over_a_population_against_adaptive_quadrature(name, sd):
+    family, at = get_family(name), {"level": 0.3, "dispersion": 0.4, "zero": -0.2}
+    median, loading = resolve("median", family), dict.fromkeys(at, 0.0) | {"zero": sd}
+
+    def weighted(z):
+        return stats.norm.pdf(z) * family.law_at(at | {"zero": sd * z - 0.2}).median()
+
+    exact = integrate.quad(weighted, -9, min(0.2 / sd, 9))[0]
+    assert population_average(family, median, at, [loading]) == pytest.approx(exact, rel=1e-6)
+
+
+@pytest.mark.parametrize("draws", [501, 4000])
+def test_order_statistics_by_bins(draws, monkeypatch):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(12, draws))
+    odd = [np.where(np.arange(draws) == 7, each, z[0]) for each in (np.nan, np.inf, -np.inf, 1e9)]
+    values = np.vstack([z, np.exp(2 * z), z.round(1), np.maximum(z, 0), 0 * z, 1e8 + z, *odd])
+    on, off = both_ways(
+        monkeypatch, order, "FEWEST_BINNED", 0, np.inf, lambda: summarise(values, 0.9)
+    )
+    np.testing.assert_array_equal(on[:, [0, 3, 4]], off[:, [0, 3, 4]])
+    np.testing.assert_allclose(on, off, rtol=1e-9, atol=1e-14)
+    exact = np.quantile(values[:-4], [0.5, 0.05, 0.95], axis=1).T
+    np.testing.assert_allclose(on[:-4, [0, 3, 4]], exact, rtol=1e-12)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from twopart.compiled.tracing import Traced, floats
 from twopart.errors import ModelError
 from twopart.families.arrays import add_values
 from twopart.families.body import Body
@@ -27,7 +28,9 @@ def _answer(method: Method) -> Method:
     @wraps(method)
     def answer(self: "Distribution", *arguments: Any, **named: Any) -> Any:
         with np.errstate(all="ignore"):
-            result = np.asarray(method(self, *arguments, **named), dtype=float)
+            result = floats(method(self, *arguments, **named))
+        if isinstance(result, Traced):
+            return result
         shape = np.broadcast_shapes(result.shape, self.shape)
         return (result if result.shape == shape else np.broadcast_to(result, shape).copy())[()]
 
@@ -215,9 +218,12 @@ class Distribution:
         return self.ppf(0.5)
 
     @_answer
+    def ppf_positive(self, q: ArrayLike) -> Array:
+        """The quantile given Y > 0."""
+        return self._quantile(self._argument("q", q), 0.0, *self._positive_shares)
+
     def median_positive(self) -> Array:
-        """The median given Y > 0."""
-        return self._quantile(0.5, 0.0, *self._positive_shares)
+        return self.ppf_positive(0.5)
 
     @_answer
     def mean(self) -> Array:
@@ -259,12 +265,12 @@ class Distribution:
     @_answer
     def p_zero(self) -> Array:
         """P(Y = 0), structural or not."""
-        return np.array(self._zero)
+        return self._zero * 1.0  # a copy
 
     @_answer
     def p_one(self) -> Array:
         """P(Y = 1)."""
-        return self.pdf(1.0) if self._body.discrete else np.array(self._gate.one)
+        return self.pdf(1.0) if self._body.discrete else self._gate.one * 1.0
 
     @_answer
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Array:

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from twopart.compiled.tracing import floats
+
 Map = Callable[[Any], Any]
 
 
@@ -22,15 +24,12 @@ class Link:
 
 
 def _logit_inverse(predictor: ArrayLike) -> Any:
-    return _falling_logistic(np.negative(predictor, dtype=float), reuse=True)
+    return _falling_logistic(np.negative(predictor))
 
 
-def _falling_logistic(predictor: Any, reuse: bool = False) -> Any:
-    # NumPy's vectorised exp, in place, is several times faster than SciPy's expit.
-    with np.errstate(over="ignore"):
-        result = np.asarray(np.exp(predictor, out=np.asarray(predictor) if reuse else None))
-    result += 1.0
-    return np.reciprocal(result, out=result)[()]
+def _falling_logistic(predictor: ArrayLike) -> Any:
+    # NumPy's vectorised exp is several times faster than SciPy's expit.
+    return 1.0 / (_exp(predictor) + 1.0)
 
 
 def _probit_complement(predictor: ArrayLike) -> Any:
@@ -56,7 +55,7 @@ def _exp(predictor: ArrayLike) -> Any:
 
 
 def _same(values: ArrayLike) -> Any:
-    return np.asarray(values, dtype=float)[()]
+    return floats(values) * 1.0
 
 
 def _poisson(chance: ArrayLike) -> Any:
@@ -96,7 +95,7 @@ class Setting:
     """A part's values, given as such or as predictors. The other forms are computed on demand."""
 
     def __init__(self, link: Link, given: ArrayLike, *, linked: bool) -> None:
-        self.link, self.given, self._linked = link, np.asarray(given, dtype=float), linked
+        self.link, self.given, self._linked = link, floats(given), linked
 
     @cached_property
     def value(self) -> np.ndarray:

@@ -15,6 +15,7 @@ from twopart import limits
 from twopart.errors import LimitError, ModelError, choices, printable
 from twopart.results.batches import map_blocks
 from twopart.results.letters import letter_groups
+from twopart.results.order import moments_and_ranks
 from twopart.tables import label, write_csv
 from twopart.tables.labels import matching
 from twopart.tables.text import table_text
@@ -41,18 +42,13 @@ def checked_interval(interval: Any) -> float:
 def summarise(values: np.ndarray, interval: float = 0.95) -> np.ndarray:
     """`COLUMNS` for each row of (row, draw). A row with an undefined draw is undefined."""
     interval = checked_interval(interval)
-    ordered = np.sort(values, axis=1).astype(float, copy=False)
     places = np.array([0.5, (1 - interval) / 2, (1 + interval) / 2]) * (values.shape[1] - 1)
-    below, above = ordered[:, np.floor(places).astype(int)], ordered[:, np.ceil(places).astype(int)]
-    undefined = np.isnan(ordered[:, -1])
+    found = moments_and_ranks(values, np.floor(places), np.ceil(places))
+    moments, below, above = np.split(found, [2, 2 + len(places)], axis=1)
     with np.errstate(all="ignore"):
         points = np.where(below == above, below, below + (above - below) * (places % 1))
         points = np.where(below == -np.inf, below, points)
-        mean = ordered.mean(axis=1)
-        ordered -= mean[:, None]
-        sd = np.sqrt(np.einsum("ij,ij->i", ordered, ordered) / max(values.shape[1] - 1, 1))
-    points[undefined] = np.nan
-    return np.column_stack([points[:, 0], mean, sd, points[:, 1:]])
+    return np.column_stack([points[:, 0], moments, points[:, 1:]])
 
 
 def flagged(table: pd.DataFrame, warning: str | None) -> pd.DataFrame:

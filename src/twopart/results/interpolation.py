@@ -2,7 +2,8 @@
 
 A category that enters additively only shifts the parts' predictors. A shift of the level often
 just multiplies the quantity, and the average is a smooth function of a shift of the gate, which a
-polynomial through a few dozen shifts gives to nine digits.
+polynomial through a few dozen shifts gives to nine digits. A quantile is not smooth, and
+`corners.py` has its own way.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from twopart.results.quantities import Quantity
 from twopart.results.sums import GroupSums
 
 LEAST_WORK = 20_000  # rows × values
+FEWEST_QUANTILES = 16  # values
 _DIGITS = 9
 
 
@@ -59,7 +61,15 @@ def interpolated_marginal(
     if not shifts:
         return base()[:, None] * factor
     (part, shift), *others = shifts.items()
-    if others or quantity.kinked or part == "level" or fit.family.links[part].name != "logit":
+    if others or part == "level":
+        return None
+    if quantity.kinked:
+        enough = (
+            part == "zero" and len(values) >= FEWEST_QUANTILES and len(frame) >= 32 * base.count
+        )
+        found = base.at_gate_shifts(shift) if enough else None
+        return None if found is None else found * factor
+    if fit.family.links[part].name != "logit":
         return None
     middle, half = (shift.max(axis=0) + shift.min(axis=0)) / 2, np.ptp(shift, axis=0) / 2 + 1e-9
     # The logistic function's nearest pole, at iπ, sets how fast the polynomial converges.

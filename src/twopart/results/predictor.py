@@ -1,171 +1,37 @@
-"""The law of some rows' outcomes in every draw, a block of rows at a time."""
+"""The law of some rows' outcomes in every draw, and its quantities, a block of rows at a time."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from twopart.columns.matrices import INTERCEPT, Dense, Indexed
-from twopart.columns.patterns import distinct_rows
-from twopart.errors import DataError, ModelError, choices
-from twopart.families import Distribution, Family
+from twopart.compiled.tracing import Untraceable
+from twopart.errors import ModelError
+from twopart.families import Distribution
 from twopart.families.parts import TRIALS
+from twopart.results.fused import Fused, Share
+from twopart.results.linear import LinearPredictors, Selection
 from twopart.results.quadrature import population_average
+from twopart.results.quantile_curves import as_polynomial
 from twopart.results.quantities import Quantity
-from twopart.terms import Block, Layout, Sample
 
-Selection = np.ndarray | slice  # of rows
-
-GROUPS = ("conditional", "population", "typical")
-_NARROW = 8  # a category with no more columns is faster as part of one matrix product
+FEWEST_FUSED = 50_000  # rows × draws
+FEWEST_FOR_POLYNOMIAL = 100  # rows, for a quantile
+_MOST_FUSED_COLUMNS = 24  # with more, a product is quicker for many rows at once
 
 
-def _is_gathered(block: Block) -> bool:
-    """Whether each row looks up its own coefficient."""
-    columns = block.columns
-    if not isinstance(columns, Indexed):
-        return False
-    unseen = columns.index.max() >= len(columns.names)
-    return bool(block.random or unseen or len(columns.names) > _NARROW)
+class Predictor(LinearPredictors):
+    """A quantity is worked out by the fused kernel where that serves, and otherwise by NumPy."""
 
+    @cached_property
+    def _kernels(self) -> dict[Quantity, Fused | None]:
+        return {}
 
-def _by_owner(blocks: list[Block]) -> list[list[Block]]:
-    """A field has four blocks, for the nodes around each row."""
-    together: dict[tuple[str, tuple[str, ...]], list[Block]] = {}
-    for block in blocks:
-        together.setdefault((block.owner, block.path), []).append(block)
-    return list(together.values())
-
-
-class Predictor:
-    """It adds up the blocks of `Layout.predictors`, the same that the log density is made from."""
-
-    def __init__(
-        self, family: Family, sample: Sample, layout: Layout, groups: str, seed: int
-    ) -> None:
-        if groups not in GROUPS:
-            raise ModelError(f"groups cannot be {groups!r}. {choices(groups, GROUPS)}")
-        self.family, self.sample, self.layout = family, sample, layout
-        self.groups, self.draws = groups, sample.size
-        self._unknown_rows: dict[tuple[str, ...], np.ndarray | None] = {}
-        self._terms = [term.draws(sample, seed) for term in layout.terms]
-        self._owners = {owner: term for term in self._terms for owner in term.values}
-        self._products = {part: self._product(own) for part, own in layout.predictors.items()}
-        blocks = [block for own in layout.predictors.values() for block in own]
-        # Rows that do not say which group they are in get the average over the groups.
-        unmatched = {
-            b.owner for b in blocks if b.random and (groups != "conditional" or not b.known)
-        }
-        self._averaged = set() if groups == "typical" else unmatched
-        self._gathered = {
-            part: _by_owner([b for b in own if _is_gathered(b) and b.owner not in unmatched])
-            for part, own in layout.predictors.items()
-        }
-
-    def _coupled(self, block: Block, values: Any) -> Any:
-        for name in block.path:
-            values = values * self.sample.flat[name]
-        return values
-
-    def coefficients(self, block: Block) -> np.ndarray:
-        """What the block's columns are multiplied by, (column, draw)."""
-        return self._coupled(block, self._owners[block.owner].values[block.owner])
-
-    def _product(self, blocks: list[Block]) -> tuple[np.ndarray | None, np.ndarray]:
-        """The blocks that are not gathered, as (row, column) and (column, draw).
-
-        Intercepts alone need no columns, and their sum is the same for every row.
-        """
-        own = [block for block in blocks if not _is_gathered(block)]
-        values = list(map(self.coefficients, own))
-        if all(block.columns.names == (INTERCEPT,) for block in own) and not any(
-            b.path for b in own
-        ):
-            return None, sum((each[0] for each in values), np.zeros(1))
-        return np.hstack([block.columns.dense() for block in own]), np.concatenate(values)
-
-    def _gather(self, block: Block, rows: Selection) -> np.ndarray:
-        columns, term = block.columns.take(rows), self._owners[block.owner]
-        assert isinstance(columns, Indexed)
-        unseen = columns.index >= len(columns.names)
-        values = term.values[block.owner][np.where(unseen, 0, columns.index)]
-        for column in np.unique(columns.index[unseen]).tolist():
-            values[columns.index == column] = term.unseen(block.owner, column)
-        if columns.values is not None or columns.index.min() < 0:
-            values = values * columns.entries[:, None]
-        return self._coupled(block, values)
-
-    def _interpolate(self, blocks: list[Block], rows: Selection) -> np.ndarray:
-        """What `_gather` would add up to, as one sparse product."""
-        first, term = blocks[0], self._owners[blocks[0].owner]
-        values, taken = term.values[first.owner], [block.columns.take(rows) for block in blocks]
-        index = np.column_stack([each.index for each in taken]).ravel()  # type: ignore[union-attr]
-        entries = np.column_stack([each.entries for each in taken]).ravel()  # type: ignore[union-attr]
-        if index.max() >= len(values):
-            used, index = np.unique(index, return_inverse=True)
-            own = [values[k] if k < len(values) else term.unseen(first.owner, k) for k in used]
-            values = np.array(own)
-        starts = np.arange(0, len(index) + 1, len(blocks))
-        shape = len(starts) - 1, len(values)
-        matrix = sparse.csr_array(
-            (entries.astype(values.dtype), np.maximum(index, 0), starts), shape
-        )
-        return self._coupled(first, matrix @ values)
-
-    def _predictor(self, part: str, rows: Selection) -> np.ndarray:
-        columns, values = self._products[part]
-        total = values if columns is None else columns[rows] @ values
-        # Latent effects are in single precision, and so are added to each other first.
-        pieces = (
-            self._interpolate(own, rows) if own[1:] else self._gather(own[0], rows)
-            for own in self._gathered[part]
-        )
-        return total + reduce(np.add, pieces) if self._gathered[part] else total
-
-    def contribution(self, field: str) -> np.ndarray:
-        """What a field adds to its own part's predictor, (row, draw)."""
-        sets = (own for gathered in self._gathered.values() for own in gathered)
-        own = next(each for each in sets if each[0].owner == field and not each[0].path)
-        return self._interpolate(own, slice(None))
-
-    def predictors(self, rows: Selection, inputs: tuple[str, ...]) -> dict[str, Any]:
-        """Those of a law's inputs, each as an array that broadcasts to (row, draw)."""
-        own = {part: self._predictor(part, rows) for part in self._products if part in inputs}
-        if TRIALS in inputs:
-            if self.layout.trials is None:
-                raise DataError(
-                    "These rows lack the column of totals that trials= names, and the answer "
-                    'depends on them. Add it; the quantity "level" needs none.'
-                )
-            own[TRIALS] = self.layout.trials[rows, None]
-        return own
-
-    def _unknown(self, inputs: tuple[str, ...]) -> np.ndarray | None:
-        if inputs not in self._unknown_rows:
-            self._unknown_rows[inputs] = self.layout.unknown(inputs)
-        return self._unknown_rows[inputs]
-
-    def has_unknown(self, inputs: tuple[str, ...] | None = None) -> bool:
-        """Whether the fitted data cannot estimate these inputs, or any, for some row."""
-        return self._unknown(self.family.inputs if inputs is None else inputs) is not None
-
-    def distinct(self, *also: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's pattern and the first row with each: rows alike need working out once."""
-        layout, terms = self.layout, []
-        columns = [*also, layout.trials, *(matrix.unknown for matrix in layout.parts.values())]
-        for part, blocks in layout.predictors.items():
-            terms += [block.columns for own in self._gathered[part] for block in own]
-            if (dense := self._products[part][0]) is not None:
-                terms.append(Dense((), dense))
-            columns += [block.columns.values for block in blocks if block.random]
-        terms += [Dense((), column[:, None]) for column in columns if column is not None]
-        return distinct_rows(terms, layout.n_rows)
-
-    def _shape(self, rows: Selection) -> tuple[int, int]:
-        selected = range(self.layout.n_rows)[rows] if isinstance(rows, slice) else rows
-        return len(selected), self.draws
+    def of_draws(self, draws: slice) -> "Predictor":
+        """For some draws alone. Effects of new groups would not be the same ones."""
+        sample = self.sample.mapped(lambda own: own.reshape(len(own), 1, -1)[..., draws])
+        return Predictor(self.family, sample, self.layout, self.groups, 0)
 
     def law(self, rows: Selection) -> Distribution:
         """Given the group effects. Its shape is (row, draw)."""
@@ -173,17 +39,81 @@ class Predictor:
         predictors["level"] = np.broadcast_to(predictors["level"], self._shape(rows))
         return self.family.law_at(predictors)
 
-    def values(
-        self, quantity: Quantity, rows: Selection, shifts: dict[str, Any] | None = None
+    def _quantity(self, quantity: Quantity, rows: Selection, predictors: dict[str, Any]) -> Any:
+        if loadings := list(self._loadings(rows, predictors)) if self._averaged else []:
+            return population_average(self.family, quantity, predictors, loadings)
+        return quantity.of(self.family.law_at(predictors))
+
+    def _narrow_product(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """The columns and the coefficients that the kernel multiplies for an input."""
+        if name == TRIALS:
+            return self.layout.trials[:, None], np.ones((1, 1))  # type: ignore[index]
+        columns, values = self._products[name]
+        if columns is None:
+            return np.broadcast_to(1.0, (self.layout.n_rows, 1)), values[None]
+        narrow = slice(None if len(values) <= _MOST_FUSED_COLUMNS else 0)
+        return columns[:, narrow], values[narrow]
+
+    def _share(self, name: str, rows: Selection) -> Share:
+        columns, rest = self._narrow_product(name)[0], None
+        if not columns.shape[1]:
+            rest = self._predictor(name, rows)
+        elif self._gathered.get(name):
+            rest = self._looked_up(name, rows)
+        rest = None if rest is None else np.ascontiguousarray(rest)
+        return Share(np.ascontiguousarray(columns[rows], float), rest)
+
+    def _kernel(self, quantity: Quantity) -> Fused | None:
+        """None for a small job, and where NumPy has to work the quantity out."""
+        blocks = (block for own in self.layout.predictors.values() for block in own)
+        slopes = any(b.owner in self._averaged and b.columns.values is not None for b in blocks)
+        few_rows = self.layout.n_rows < FEWEST_FOR_POLYNOMIAL and not self._averaged
+        small = self.layout.n_rows * self.draws < FEWEST_FUSED or (quantity.kinked and few_rows)
+        if small or slopes or self.has_unknown(quantity.inputs):
+            return None
+        first = self.predictors(slice(1), quantity.inputs)
+        varying = {
+            name: self._narrow_product(name)[1] for name in first if np.ndim(first[name]) > 1
+        }
+
+        def traced(inputs: dict[str, Any]) -> Any:
+            return self._quantity(quantity, slice(1), quantity.shifted(first | inputs))
+
+        try:
+            if quantity.kinked:
+                steady = {name: own for name, own in first.items() if self.is_steady(name)}
+                quantity = as_polynomial(quantity, self.family, steady)
+            return Fused(traced, varying, self.draws)
+        except Untraceable:
+            return None
+
+    def sums(
+        self, quantity: Quantity, rows: Selection, shares: np.ndarray, targets: np.ndarray
     ) -> np.ndarray:
-        """(row, draw), with `shifts` added to some parts' predictors."""
-        predictors = self.predictors(rows, quantity.inputs)
-        predictors |= {part: predictors[part] + shift for part, shift in (shifts or {}).items()}
-        loadings = list(self._loadings(rows, predictors)) if self._averaged else []
-        if loadings:
-            result = population_average(self.family, quantity, predictors, loadings)
-        else:
-            result = quantity.of(self.family.law_at(predictors))
+        """(target, draw): Σ share × quantity. The rows' targets go 0, 1, 2… in order."""
+        if quantity not in self._kernels:
+            self._kernels[quantity] = self._kernel(quantity)
+        if fused := self._kernels[quantity]:
+            sums = fused.sums([self._share(name, rows) for name in fused.inputs], shares, targets)
+            if sums is not None:
+                return sums
+        values = self._plain_values(quantity, rows)
+        if not targets[-1]:
+            return shares[None] @ values
+        starts, weighted = np.flatnonzero(np.diff(targets, prepend=-1)), values * shares[:, None]
+        return np.add.reduceat(weighted, starts) if len(starts) < len(targets) else weighted
+
+    def values(self, quantity: Quantity, rows: Selection) -> np.ndarray:
+        """(row, draw)"""
+        count = self._shape(rows)[0]
+        if not count:
+            return np.empty((0, self.draws))
+        return self.sums(quantity, rows, np.ones(count), np.arange(count))
+
+    def _plain_values(self, quantity: Quantity, rows: Selection) -> np.ndarray:
+        result = self._quantity(
+            quantity, rows, quantity.shifted(self.predictors(rows, quantity.inputs))
+        )
         if self.family.links["level"].name == "identity" and np.isnan(result).any():
             raise ModelError(
                 "With the identity link, the level is not positive for some of these rows in some "

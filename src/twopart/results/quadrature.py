@@ -1,14 +1,17 @@
 """Averaging a quantity over the normal law of group effects."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, roots_sh_legendre
 
 from twopart.families import Family
 from twopart.results.quantities import Quantity
 
 _WIDENING = 1.3
+_CORNER_POINTS = 32
+_REACH, _FARTHEST_CORNER = 6.0, 30.0  # in sds
 
 
 def _trapezoid(axis: dict[str, Any]) -> np.ndarray:
@@ -40,6 +43,15 @@ def normal_rule(axes: list[dict[str, Any]], kinked: bool) -> list[tuple[np.ndarr
     return list(zip(z[kept], (weights[kept] / weights[kept].sum()).tolist(), strict=True))
 
 
+def _rule_up_to(corner: Any) -> Iterator[tuple[Any, Any]]:
+    """For a function that is 0 from a corner on. The points crowd toward it, where it is steep."""
+    corner = np.clip(corner, -_FARTHEST_CORNER, _REACH)
+    length = np.maximum(corner, 0.0) + _REACH
+    for point, weight in zip(*roots_sh_legendre(_CORNER_POINTS), strict=True):
+        z = corner - length * point**2
+        yield [z], np.exp(z * z * -0.5) * length * (2 * point * weight / np.sqrt(2 * np.pi))
+
+
 def _axes(covariance: dict[tuple[str, str], Any], parts: list[str]) -> list[dict[str, Any]]:
     """A Cholesky factor, by columns, without those that have nothing left of their own."""
     axes: list[dict[str, Any]] = []
@@ -65,8 +77,15 @@ def population_average(
         factor = np.exp(0.5 * covariance["level", "level"])
         predictors = predictors | {p: predictors[p] + covariance[p, "level"] for p in parts}
     axes, total = _axes(covariance, parts), 0.0
-    for z, weight in normal_rule(axes, quantity.kinked):
-        moves = {p: sum(a * axis[p] for a, axis in zip(z, axes, strict=True)) for p in parts}
+    moving = [part for part in parts if np.any(covariance[part, part])]
+    rule: Iterable[tuple[Any, Any]]
+    if (share := quantity.hurdle_share(family)) and moving == ["zero"] and axes:
+        corner = family.links["zero"].apply(share)
+        rule = _rule_up_to((corner - predictors["zero"]) / axes[0]["zero"])
+    else:
+        rule = normal_rule(axes, quantity.kinked)
+    for z, weight in rule:
+        moves = {p: sum(a * axis[p] for a, axis in zip(z, axes, strict=True)) for p in moving}
         moved = {p: predictors[p] + move for p, move in moves.items()}
-        total += weight * quantity.of(family.law_at(predictors | moved))
+        total = total + weight * quantity.of(family.law_at(predictors | moved))
     return factor * total

@@ -141,11 +141,7 @@ class BetaBody(Body):
         return special.betainc(*self._shapes, y)
 
     def sf(self, y: Array) -> Array:
-        a, b, y = np.broadcast_arrays(*self._shapes, y)
-        result = np.array(special.betainc(b, a, 1.0 - y))
-        tiny = y < 1e-3  # 1 − y has lost their digits; SciPy's own complement is far slower
-        result[tiny] = special.betaincc(a[tiny], b[tiny], y[tiny])
-        return result
+        return np.where(y >= 1, 0.0, np.exp(self.log_between(np.where(y >= 1, 0.5, y), np.inf)))
 
     def ppf(self, lower: Array, upper: Array) -> Array:
         a, b = self._shapes
