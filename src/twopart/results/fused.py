@@ -25,16 +25,43 @@ from twopart.compiled.tracing import INPUT, Traced, Untraceable, take_step
 
 _TILE = 128  # draws. The workspace is a row of slots, each for one tile: constants first
 _MOST_CONSTANTS = 2**23  # values
-# An input is columns × coefficients, plus perhaps some values for each row and draw.
-_COLUMNS, _COUNT, _COEFFICIENTS, _REST, _IS_SINGLE, _INPUT_SIZE = range(6)
+# An input is columns × coefficients, plus some lookups.
+_COLUMNS, _COUNT, _COEFFICIENTS, _LOOKUPS, _LOOKUP_COUNT, _INPUT_SIZE = range(6)
+_TABLE, _IS_SINGLE, _INDEX, _ENTRIES, _LOOKUP_SIZE = range(5)
 _STEP_SIZE = 5  # its code, the slot of its result, and those of three operands
 
 
-class Share(NamedTuple):
+class Lookup(NamedTuple):
+    """Each row adds its entry × its own row of the table, which is (column, draw)."""
+
+    table: np.ndarray
+    columns: np.ndarray
+    entries: np.ndarray
+
+    def packed(self) -> "Lookup":
+        index = np.maximum(self.columns, 0, dtype=np.int64)  # a row with no column has no entry
+        return Lookup(self.table, index, np.ascontiguousarray(self.entries, float))
+
+
+class Given(NamedTuple):
     """What some rows give to one input."""
 
     columns: np.ndarray  # (row, column)
-    rest: np.ndarray | None  # (row, draw)
+    lookups: list[Lookup]
+
+
+@helper
+def _look_up(lookup: Pointer, row: int, first: int, draws: int, out: Pointer) -> None:
+    at = pointer_to(lookup[_INDEX], np.int64)[row] * draws + first
+    entry, size = pointer_to(lookup[_ENTRIES], np.float64)[row], min(_TILE, draws - first)
+    if lookup[_IS_SINGLE]:
+        singles = advance(pointer_to(lookup[_TABLE], np.float32), at)
+        for i in range(size):
+            out[i] += entry * singles[i]
+    else:
+        doubles = advance(pointer_to(lookup[_TABLE], np.float64), at)
+        for i in range(size):
+            out[i] += entry * doubles[i]
 
 
 @helper
@@ -43,17 +70,20 @@ def _predict(given: Pointer, row: int, first: int, draws: int, out: Pointer) -> 
     columns = advance(pointer_to(given[_COLUMNS], np.float64), row * count)
     coefficients = advance(pointer_to(given[_COEFFICIENTS], np.float64), first)
     multiply(out, coefficients, stride, min(_TILE, stride - first), columns, count)
-    at, size = row * draws + first, min(_TILE, draws - first)
-    if given[_IS_SINGLE]:
-        singles = advance(pointer_to(given[_REST], np.float32), at)
-        for i in range(size):
-            out[i] += singles[i]
-    elif given[_REST]:
-        doubles = advance(pointer_to(given[_REST], np.float64), at)
-        for i in range(size):
-            out[i] += doubles[i]
-    for i in range(size, min(_TILE, stride - first)):
-        out[i] = out[size - 1]
+    for k in range(given[_LOOKUP_COUNT]):
+        lookup = advance(pointer_to(given[_LOOKUPS], np.int64), k * _LOOKUP_SIZE)
+        _look_up(lookup, row, first, draws, out)
+    for i in range(draws - first, min(_TILE, stride - first)):  # the padding
+        out[i] = out[i - 1]
+
+
+def _addresses(lookups: list[Lookup]) -> np.ndarray:
+    assert all(each.table.flags.c_contiguous for each in lookups)
+    fields = (
+        [table.ctypes.data, table.dtype == np.float32, index.ctypes.data, entries.ctypes.data]
+        for table, index, entries in lookups
+    )
+    return np.array(list(fields), np.int64)
 
 
 @kernel(DOUBLE(*[INTEGERS] * 3, *[DOUBLES] * 4, *[INTEGER] * 4))
@@ -161,14 +191,18 @@ class Fused:
         self._coefficients = [_by_draw(list(own), draws) for own in coefficients.values()]
 
     def sums(
-        self, given: list[Share], shares: np.ndarray, targets: np.ndarray
+        self, given: list[Given], shares: np.ndarray, targets: np.ndarray
     ) -> np.ndarray | None:
         """(target, draw); or None if a value is not finite, which the plain code has rules for."""
-        inputs = np.zeros((len(given), _INPUT_SIZE), np.int64)
-        for row, (columns, rest), own in zip(inputs, given, self._coefficients, strict=True):
-            row[:_REST] = columns.ctypes.data, len(own), own.ctypes.data
-            if rest is not None:
-                row[_REST:] = rest.ctypes.data, rest.dtype == np.float32
+        # All that the kernel gets the address of has to be held until it has run.
+        columns = [np.ascontiguousarray(each.columns, float) for each in given]
+        lookups = [[own.packed() for own in each.lookups] for each in given]
+        listed = list(map(_addresses, lookups))
+        fields = (
+            [x.ctypes.data, len(beta), beta.ctypes.data, own.ctypes.data, len(own)]
+            for x, beta, own in zip(columns, self._coefficients, listed, strict=True)
+        )
+        inputs = np.array(list(fields), np.int64)
         out = np.empty((targets[-1] + 1, padded(self._draws)))
         work = aligned_zeros(self._steps[:, 1].max() + _TILE)
         arrays = self._steps, inputs, targets, shares, self._constants, work, out

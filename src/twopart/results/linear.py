@@ -121,15 +121,12 @@ class LinearPredictors:
     def _predictor(self, part: str, rows: Selection) -> np.ndarray:
         columns, values = self._products[part]
         total = values if columns is None else columns[rows] @ values
-        return total + self._looked_up(part, rows) if self._gathered[part] else total
+        # Latent effects are in single precision, and so are added to each other first.
+        pieces = (self._looked_up(own, rows) for own in self._gathered[part])
+        return total + reduce(np.add, pieces) if self._gathered[part] else total
 
-    def _looked_up(self, part: str, rows: Selection) -> np.ndarray:
-        """Latent effects are in single precision, and so are added to each other first."""
-        pieces = (
-            self._interpolate(own, rows) if own[1:] else self._gather(own[0], rows)
-            for own in self._gathered[part]
-        )
-        return reduce(np.add, pieces)
+    def _looked_up(self, blocks: list[Block], rows: Selection) -> np.ndarray:
+        return self._interpolate(blocks, rows) if blocks[1:] else self._gather(blocks[0], rows)
 
     def contribution(self, field: str) -> np.ndarray:
         """What a field adds to its own part's predictor, (row, draw)."""

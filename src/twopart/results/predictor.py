@@ -10,7 +10,7 @@ from twopart.compiled.tracing import Untraceable
 from twopart.errors import ModelError
 from twopart.families import Distribution
 from twopart.families.parts import TRIALS
-from twopart.results.fused import Fused, Share
+from twopart.results.fused import Fused, Given, Lookup
 from twopart.results.linear import LinearPredictors, Selection
 from twopart.results.quadrature import population_average
 from twopart.results.quantile_curves import as_polynomial
@@ -27,6 +27,11 @@ class Predictor(LinearPredictors):
     @cached_property
     def _kernels(self) -> dict[Quantity, Fused | None]:
         return {}
+
+    @cached_property
+    def _tables(self) -> dict[str, np.ndarray]:
+        owners = {own[0].owner for each in self._gathered.values() for own in each}
+        return {name: np.ascontiguousarray(self._owners[name].values[name]) for name in owners}
 
     def of_draws(self, draws: slice) -> "Predictor":
         """For some draws alone. Effects of new groups would not be the same ones."""
@@ -54,14 +59,23 @@ class Predictor(LinearPredictors):
         narrow = slice(None if len(values) <= _MOST_FUSED_COLUMNS else 0)
         return columns[:, narrow], values[narrow]
 
-    def _share(self, name: str, rows: Selection) -> Share:
-        columns, rest = self._narrow_product(name)[0], None
+    def _given(self, name: str, rows: Selection) -> Given:
+        columns = self._narrow_product(name)[0][rows]
+
+        def as_lookup(values: np.ndarray) -> list[Lookup]:
+            count = len(values)
+            return [Lookup(np.ascontiguousarray(values), np.arange(count), np.ones(count))]
+
         if not columns.shape[1]:
-            rest = self._predictor(name, rows)
-        elif self._gathered.get(name):
-            rest = self._looked_up(name, rows)
-        rest = None if rest is None else np.ascontiguousarray(rest)
-        return Share(np.ascontiguousarray(columns[rows], float), rest)
+            return Given(columns, as_lookup(self._predictor(name, rows)))
+        lookups = []
+        for blocks in self._gathered.get(name, ()):
+            table, taken = self._tables[blocks[0].owner], [b.columns.take(rows) for b in blocks]
+            if blocks[0].path or any(each.index.max() >= len(table) for each in taken):  # type: ignore[union-attr]
+                lookups += as_lookup(self._looked_up(blocks, rows))
+            else:
+                lookups += [Lookup(table, each.index, each.entries) for each in taken]  # type: ignore[union-attr]
+        return Given(columns, lookups)
 
     def _kernel(self, quantity: Quantity) -> Fused | None:
         """None for a small job, and where NumPy has to work the quantity out."""
@@ -94,7 +108,7 @@ class Predictor(LinearPredictors):
         if quantity not in self._kernels:
             self._kernels[quantity] = self._kernel(quantity)
         if fused := self._kernels[quantity]:
-            sums = fused.sums([self._share(name, rows) for name in fused.inputs], shares, targets)
+            sums = fused.sums([self._given(name, rows) for name in fused.inputs], shares, targets)
             if sums is not None:
                 return sums
         values = self._plain_values(quantity, rows)

@@ -1,7 +1,7 @@
 """The derivative of each row's log likelihood by the coefficients that reach it."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,18 @@ _NARROW = 8  # a category with no more columns is faster as dense ones
 def _is_dense(block: Block) -> bool:
     narrow = len(block.columns.names) <= _NARROW and not block.random
     return narrow or isinstance(block.columns, Dense)
+
+
+def _once_for_each_owner(function: Callable[[Block], np.ndarray]) -> Callable[[Block], np.ndarray]:
+    """A field's four blocks have the same coefficients."""
+    found: dict[tuple[str, ...], np.ndarray] = {}
+
+    def remembered(block: Block) -> np.ndarray:
+        if (key := (block.part, block.owner, *block.path)) not in found:
+            found[key] = function(block)
+        return found[key]
+
+    return remembered
 
 
 class Scores:
@@ -83,7 +95,8 @@ class Scores:
     def _slopes(self, half: slice, nudged: str | None = None) -> np.ndarray:
         """(part, row): the derivative by each predictor, after one has perhaps been nudged."""
         fit, parts = self._fit, list(self.layout.predictors)
-        points = {block: self._points(block, half) for block in self.coefficients}
+        points_of = _once_for_each_owner(partial(self._points, half=half))
+        points = {block: points_of(block) for block in self.coefficients}
         count, steps = (
             next(iter(points.values())).shape[1],
             _STEP * np.array(list(self._sds.values())),
@@ -141,6 +154,7 @@ class Scores:
             return scores if units is None else units.summing @ scores
 
         pulls, draws = self.slopes[half] * weights, self.halves[half]
+        covariance_of = _once_for_each_owner(lambda block: covariance(block, draws))
         dense = [blocks[0] for blocks in self.blocks.values()]
         scores = np.concatenate(
             [b.columns.dense().T * own for b, own in zip(dense, pulls, strict=True)]
@@ -153,5 +167,5 @@ class Scores:
                 scaled = summing(
                     np.maximum(columns.index, 0), columns.entries * own, len(columns.names)
                 )
-                totals += by_unit(scaled.T) @ covariance(block, draws)
+                totals += by_unit(scaled.T) @ covariance_of(block)
         return totals if units is None else units.about_strata(totals)

@@ -20,11 +20,12 @@ from twopart.sampling.newton import Mode, refuse_rounding
 from twopart.sampling.target import Target
 
 _USUAL_DRAWS = 1000
-_MOST_THINNING = 16
+_THINNINGS = 1, 2, 3, 4, 6, 8, 12, 16
+_MOST_THINNING = _THINNINGS[-1]
 _EXTRA_SECONDS = 60.0  # of one core, by the target's own estimate
 _CAREFUL_ACCEPTANCE = 0.93
 _FEWEST_FOR_LEAPS = 48  # coordinates, if there are no levels. With fewer, NUTS's paths are short
-_MOST_PER_LEAP, _MOST_PER_DRAW = 8, 20  # passes over the rows, past which leaps gain nothing
+_MOST_PER_LEAP, _MOST_PER_DRAW = 8, 12  # passes over the rows, past which leaps gain nothing
 _STUCK = 0.025  # effective draws over draws
 _TAIL_SHARE = 0.3  # of the draws: the tail ESS worth running on for, where that is cheap
 _TAIL_SECONDS = 1.0
@@ -86,16 +87,21 @@ def _extend(
     run.missed_modes = chains.missed_modes
 
 
-def _thin(run: Run) -> int:
-    """Keep every second draw, at the front. Divergences on the way to the others still count."""
-    half = run.divergent.shape[1] // 2
+def _lengthen(chains: Chains, run: Run, thinning: int, advanced: Callable[[int], None]) -> int:
+    """Thin the draws so far a little more, and run on to fill the room. Returns the new thinning."""
+    further = min(each for each in _THINNINGS if each > thinning)
+    draws = run.divergent.shape[1]
+    room = draws * thinning // further
+    kept = (np.arange(room) + 1) * draws // max(room, 1) - 1
     for values in run.values:
         for chain in range(values.shape[1]):
-            values[:, chain, :half] = values[:, chain, 1::2].copy()
-    lost = run.divergent.sum(axis=1) - run.divergent[:, 1::2].sum(axis=1)
-    run.divergent[:, :half] = run.divergent[:, 1::2].copy()
+            values[:, chain, :room] = values[:, chain].take(kept, axis=1)
+    # Divergences on the way to the draws that are dropped still count.
+    lost = run.divergent.sum(axis=1) - run.divergent[:, kept].sum(axis=1)
+    run.divergent[:, :room] = run.divergent[:, kept]
+    _extend(chains, run, room, further, advanced)
     run.divergent[:, 0] += lost
-    return half
+    return further
 
 
 def _independently(
@@ -121,13 +127,14 @@ def _by_leaps(leaps: Leaps, shape: tuple[int, int], advanced: Callable[[int], No
     undo = target.saved_tuning()
     run = Run.empty("gibbs" if target.levels else "hamiltonian", target, *shape)
     leaps.settle(advanced)
-    while leaps.steps <= _MOST_PER_LEAP and thinning * leaps.steps <= _MOST_PER_DRAW:
-        _extend(leaps, run, _thin(run) if thinning > 1 else 0, thinning, advanced)
-        if run.divergent.any():
-            break
-        if run.tails_mixed(_LEAST_TAIL_SHARE) and run.mixed():
-            return run
-        thinning *= 2
+    if leaps.steps <= _MOST_PER_LEAP:
+        _extend(leaps, run, 0, thinning, advanced)
+        while not run.divergent.any():
+            if run.tails_mixed(_LEAST_TAIL_SHARE) and run.mixed():
+                return run
+            if thinning * leaps.steps > _MOST_PER_DRAW:
+                break
+            thinning = _lengthen(leaps, run, thinning, advanced)
     undo()
     return None
 
@@ -195,8 +202,7 @@ def _by_paths(
         elif mixed:
             break
         else:
-            thinning *= 2
-            _extend(walkers, run, _thin(run), thinning, advanced)
+            thinning = _lengthen(walkers, run, thinning, advanced)
     run.method = "hamiltonian" if walkers.duration else "nuts"
     if run.mixing.shape[1] < sum(target.outputs):
         run.mixing = np.hstack([run.mixing, bulk_ess_and_rhat(run.values[1])])

@@ -44,6 +44,8 @@ CURRENT, CANDIDATE, BACK, FRONT, SPARE, CHECK, VELOCITY, STATES = range(8)
 STEP, ACCEPTANCE, TUNED, DURATION, LONGEST_STEP, TUNINGS = range(6)
 _TAKEN, _REFUSED, _DIVERGED = range(3)  # what became of a step
 
+# As NumPy's, since a helper is compiled again for each literal that it is given.
+_DRIFT, _KICK = np.int64(0), np.int64(1)
 _WITH_GRADIENT, _WITHOUT = np.bool_(True), np.bool_(False)
 _TOLERANCE = 2.5
 _MOST_HALVINGS = 8
@@ -62,23 +64,41 @@ def _state(chain: Pointer, states: Pointer, which: int) -> Pointer:
 
 
 @helper
-def _move(
-    chain: Pointer,
-    transposed: int,
-    x: Pointer,
-    by: float,
-    start: Pointer,
-    out: Pointer,
-    spare: Pointer,
+def _move_dense(
+    chain: Pointer, transposed: int, x: Pointer, by: float, start: Pointer, out: Pointer, spare: Pointer
 ) -> None:
-    """out = start + by · A·x, or with Aᵀ. The metric's root A is dense at first, then diagonal."""
     dense, metric = chain[DENSE], pointer_to(chain[METRIC], np.float64)
     multiply(spare, advance(metric, transposed * dense * dense), dense, dense, x, dense)
     for i in range(0, dense, WIDTH):
         store(out, i, load(start, i) + by * load(spare, i))
-    scales = advance(metric, 2 * dense * dense)
+
+
+@helper
+def _move(
+    chain: Pointer, transposed: int, x: Pointer, by: float, start: Pointer, out: Pointer, spare: Pointer
+) -> None:
+    """out = start + by · A·x, or with Aᵀ. The metric's root A is dense at first, then diagonal."""
+    _move_dense(chain, transposed, x, by, start, out, spare)
+    dense = chain[DENSE]
+    scales = advance(pointer_to(chain[METRIC], np.float64), 2 * dense * dense)
     for i in range(dense, chain[MOVING], WIDTH):
         store(out, i, load(start, i) + by * load(scales, i) * load(x, i))
+
+
+@helper
+def _kick_and_drift(
+    chain: Pointer, position: Pointer, kick: float, drift: float, spare: Pointer
+) -> None:
+    """Two moves, in one pass over the diagonal."""
+    gradient, momentum = advance(position, chain[STRIDE]), advance(position, 2 * chain[STRIDE])
+    _move_dense(chain, _KICK, gradient, kick, momentum, momentum, spare)
+    _move_dense(chain, _DRIFT, momentum, drift, position, position, spare)
+    dense = chain[DENSE]
+    scales = advance(pointer_to(chain[METRIC], np.float64), 2 * dense * dense)
+    for i in range(dense, chain[MOVING], WIDTH):
+        kicked = load(momentum, i) + kick * load(scales, i) * load(gradient, i)
+        store(momentum, i, kicked)
+        store(position, i, load(position, i) + drift * load(scales, i) * kicked)
 
 
 @helper
@@ -109,14 +129,16 @@ def _leapfrog(
     gradient, momentum = advance(position, stride), advance(position, 2 * stride)
     drift = size / (1.0 + 0.25 * size * size) if chain[ROTATES] else size
     start = advance(source, SCALARS)
-    _move(chain, 1, advance(start, stride), 0.5 * size, advance(start, 2 * stride), momentum, spare)
+    _move(chain, _KICK, advance(start, stride), 0.5 * size, advance(start, 2 * stride), momentum, spare)
+    _move(chain, _DRIFT, momentum, drift, start, position, spare)
     for k in range(steps):
-        _move(chain, 0, momentum, drift, position if k else start, position, spare)
         _evaluate(chain, state, _WITH_GRADIENT)
         if not state[LOG_DENSITY] > WALL / 2 or pointer_to(chain[STOP], np.int64)[0]:
             state[ENERGY] = math.inf
             return math.inf
-        _move(chain, 1, gradient, size if k < steps - 1 else 0.5 * size, momentum, momentum, spare)
+        if k < steps - 1:
+            _kick_and_drift(chain, position, size, drift, spare)
+    _move(chain, _KICK, gradient, 0.5 * size, momentum, momentum, spare)
     return _set_energy(chain, state) - source[ENERGY]
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from twopart.compiled.kernel import helper, inline, pointer_to
 from twopart.compiled.lanes import WIDTH, Lanes, Pointer, advance, load, spread, store
 from twopart.compiled.linear import add_projection, clear, multiply
-from twopart.tape.structured import add_product
+from twopart.tape.structured import SETTING, product
 
 # Fields of the operation, after its code, result, length and x.
 LENGTH, X, SDS, PULLS, INFORMATION, SIZE = range(2, 8)
@@ -84,13 +84,12 @@ def _through_factor(op: Pointer, sds: Pointer, out: Pointer, of_sds: Pointer) ->
         by_factor[i * size + i] -= op[LENGTH] // size
         for j in range(i):
             by_factor[j * size + i] = by_factor[i * size + j]
-    product = _matrix(op, out, _PRODUCT)
-    clear(product, size * size)
-    add_product(product, by_factor, inverse, size, size, size)
+    both = _matrix(op, out, _PRODUCT)
+    product(both, by_factor, inverse, size, size, size, SETTING)
     for k in range(0, size, WIDTH):
         summed = spread(0.0)
         for at in range(k, size * size, size):
-            summed += load(product, at) * (load(upper, at) - load(inverse, at))
+            summed += load(both, at) * (load(upper, at) - load(inverse, at))
         store(of_sds, k, load(of_sds, k) + summed / load(sds, k))
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from twopart.compiled.kernel import helper, inline, pointer_to
 from twopart.compiled.lanes import WIDTH, Lanes, Pointer, advance, load, spread, store
-from twopart.compiled.linear import clear
 
+SETTING, _ADDING = np.bool_(False), np.bool_(True)  # not literals, which would compile twice
 ROW_BLOCK = 4  # a lattice's rows, and its coefficients', come in multiples of this
 
 # A lattice map takes coefficients C to the nodes' values DOWN · C · ACROSS. Its table has the
@@ -14,16 +14,16 @@ ROWS_IN, COLUMNS_IN, ROWS_OUT, COLUMNS_OUT, DOWN, DOWN_T, ACROSS, ACROSS_T = ran
 
 
 @inline
-def _add_to(out: Pointer, stride: int, sums: tuple[Pointer, ...]) -> None:
+def _put(out: Pointer, stride: int, sums: tuple[Pointer, ...], adding: bool) -> None:
     for row in range(ROW_BLOCK):
-        store(out, row * stride, load(out, row * stride) + sums[row])
+        store(out, row * stride, load(out, row * stride) + sums[row] if adding else sums[row])
 
 
 @helper
-def add_product(
-    out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int
+def product(
+    out: Pointer, left: Pointer, right: Pointer, rows: int, inner: int, columns: int, adding: bool
 ) -> None:
-    """out += left · right. Eight sums at a time keep the processor's multipliers busy."""
+    """out = left · right, or += that. Eight sums at a time keep the multipliers busy."""
     zero = spread(0.0)
     for i in range(0, rows, ROW_BLOCK):
         own, j = advance(left, i * inner), 0
@@ -34,8 +34,8 @@ def add_product(
                 p, q, r, s = own[k], own[inner + k], own[2 * inner + k], own[3 * inner + k]
                 a, b, c, d = a + x * p, b + x * q, c + x * r, d + x * s
                 e, f, g, h = e + y * p, f + y * q, g + y * r, h + y * s
-            _add_to(advance(out, i * columns + j), columns, (a, b, c, d))
-            _add_to(advance(out, i * columns + j + WIDTH), columns, (e, f, g, h))
+            _put(advance(out, i * columns + j), columns, (a, b, c, d), adding)
+            _put(advance(out, i * columns + j + WIDTH), columns, (e, f, g, h), adding)
             j += 2 * WIDTH
         if j < columns:
             a, b, c, d = zero, zero, zero, zero
@@ -43,26 +43,23 @@ def add_product(
                 x = load(right, k * columns + j)
                 p, q, r, s = own[k], own[inner + k], own[2 * inner + k], own[3 * inner + k]
                 a, b, c, d = a + x * p, b + x * q, c + x * r, d + x * s
-            _add_to(advance(out, i * columns + j), columns, (a, b, c, d))
+            _put(advance(out, i * columns + j), columns, (a, b, c, d), adding)
 
 
 @helper
 def lattice_forward(table: Pointer, coefficients: Pointer, spare: Pointer, nodes: Pointer) -> None:
     down, across = pointer_to(table[DOWN], np.float64), pointer_to(table[ACROSS], np.float64)
     inner, rows, columns = table[COLUMNS_IN], table[ROWS_OUT], table[COLUMNS_OUT]
-    clear(spare, rows * inner)
-    clear(nodes, rows * columns)
-    add_product(spare, down, coefficients, rows, table[ROWS_IN], inner)
-    add_product(nodes, spare, across, rows, inner, columns)
+    product(spare, down, coefficients, rows, table[ROWS_IN], inner, SETTING)
+    product(nodes, spare, across, rows, inner, columns, SETTING)
 
 
 @helper
 def lattice_backward(table: Pointer, given: Pointer, spare: Pointer, slopes: Pointer) -> None:
     down, across = pointer_to(table[DOWN_T], np.float64), pointer_to(table[ACROSS_T], np.float64)
     inner, rows = table[COLUMNS_IN], table[ROWS_OUT]
-    clear(spare, rows * inner)
-    add_product(spare, given, across, rows, table[COLUMNS_OUT], inner)
-    add_product(slopes, down, spare, table[ROWS_IN], rows, inner)
+    product(spare, given, across, rows, table[COLUMNS_OUT], inner, SETTING)
+    product(slopes, down, spare, table[ROWS_IN], rows, inner, _ADDING)
 
 
 @helper

@@ -38,7 +38,8 @@ class FieldPrior(TermPrior):
             if name not in recorder.values:  # another field, or the other axis, may share it
                 recorder.values[name] = recorder.scalar(choice, least=0.0)
                 recorder.places[name] = recorder.values[name].at
-        sds = law.lattice.sds(*(recorder.values[name] for name in law.ranges)) * sd
+        down, across = (recorder.values[name] for name in law.ranges)
+        sds = law.lattice.sds(down, across, sd)
         gaps = np.diff(law.times, prepend=-np.inf)
         links, noise = (
             _entries(each) for each in law.process.recorded(recorder, self.correlation, gaps)

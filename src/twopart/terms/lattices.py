@@ -18,6 +18,7 @@ import numpy as np
 
 from twopart.compiled.lanes import WIDTH
 from twopart.tape.structured import ROW_BLOCK
+from twopart.tape.tape import Node
 
 _PERIOD = 1.2  # over the data's extent
 _LEAST_GAP = 2  # cells between the last node and the first one's repeat
@@ -26,6 +27,10 @@ _CROWDING, _CROWDED = 0.9, 2.5  # how much closer the low frequencies lie, and a
 
 def _rounded_up(count: float, block: int) -> int:
     return block * math.ceil(count / block - 1e-9)
+
+
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    return a.fma(b, c) if isinstance(a, Node) else a * b + c
 
 
 @dataclass(frozen=True)
@@ -109,11 +114,17 @@ class Lattice:
         waves = self.down.waves[:, None, down] * self.across.waves[:, across]
         return waves.reshape(self.size, -1)
 
-    def sds(self, down_range: Any, across_range: Any) -> Any:
-        """Of the coefficients, for a field with an sd of 1. It takes numbers or tape nodes."""
-        down, across = self.squared_frequencies
-        falling = down_range**2 * (down / 8) + across_range**2 * (across / 8) + 1
-        return (falling**-0.5) ** 2 * (down_range * across_range * (1 / (8 * np.pi))) ** 0.5
+    def sds(self, down_range: Any, across_range: Any, sd: Any = 1) -> Any:
+        """Of the coefficients. It takes numbers or tape nodes."""
+        (down, across), add = self.squared_frequencies, _multiply_add
+        # Folding the overall size in here spares a pass over the waves.
+        inverse = (down_range * across_range * (sd * sd) * (1 / (8 * np.pi))) ** -0.5
+        if down_range is across_range:
+            falling = add(down_range**2 * inverse, (down + across) / 8, inverse)
+        else:
+            falling = add(across_range**2 * inverse, across / 8, inverse)
+            falling = add(down_range**2 * inverse, down / 8, falling)
+        return (falling**-0.5) ** 2
 
     def information(self, weights: np.ndarray) -> np.ndarray:
         """In each coefficient, on average over the times, from the rows' weight at each node."""
