@@ -44,6 +44,18 @@ def other_case(family: str, rows: int, limit: float = 0, **given: float) -> tupl
     return model, data
 
 
+def term_case(terms: str, rows: int, **options: str) -> tuple:
+    """Skewed amounts with a curve, a trend in time, patches in space and clusters."""
+    rng = np.random.default_rng(7)
+    data = pd.DataFrame(rng.uniform(-2, 2, (rows, 3)), columns=["x0", "X", "Y"])
+    data["f"] = np.char.add("f", (np.arange(rows) % 5).astype(str))
+    data["t"], data["g"] = rng.integers(12, size=rows), rng.integers(rows // 10, size=rows)
+    data["w"] = rng.uniform(0.5, 2, rows)
+    height = np.sin(2 * data["x0"]) + np.cos(data["X"] * data["Y"]) / 2 + np.sin(data["t"]) / 3
+    data["y"] = (rng.logistic(height) > 0) * rng.lognormal(height)
+    return tp.Model(f"y ~ f + {terms}", **options), data
+
+
 CASES = {
     "500 rows": lambda: case("hurdle_gamma", 500, 3),
     "50,000 gamma": lambda: case("hurdle_gamma", 50_000, 6),
@@ -59,7 +71,20 @@ CASES = {
     ),
     "10,000 totals": lambda: other_case("betabinomial", 10_000, precision=4),
     "10,000 censored": lambda: other_case("hurdle_gamma", 10_000, 0.2, shape=1.5),
+    "50,000 survey": lambda: term_case("x0", 50_000, survey_weights="w", cluster="g"),
+    "50,000 exposure": lambda: term_case("x0", 50_000, exposure="w"),
+    "500 smooth": lambda: term_case("s(x0)", 500),
+    "20,000 smooths": lambda: term_case("s(x0) + s(X, Y)", 20_000),
+    "20,000 series": lambda: term_case("x0 + ar1(t, by=f)", 20_000),
+    "500 field": lambda: term_case("x0 + field(X, Y)", 500),
+    "10,000 field": lambda: term_case("x0 + field(X, Y)", 10_000),
 }
+
+
+def command(*arguments: object) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "twopart", *map(str, arguments)], check=True, capture_output=True
+    )
 
 
 def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, float]:
@@ -69,11 +94,6 @@ def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, flo
         start = time.perf_counter()
         kept[name] = action()
         times[name] = time.perf_counter() - start
-
-    def command(*arguments: object) -> None:
-        subprocess.run(
-            [sys.executable, "-m", "twopart", *map(str, arguments)], check=True, capture_output=True
-        )
 
     data.to_csv(folder / "data.csv", index=False)
     timed("read CSV", lambda: tp.read_table(folder / "data.csv"))
@@ -90,6 +110,12 @@ def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, flo
         timed(f"predict {name}, 1,000 rows", lambda q=quantity: fit.predict(data[:1000], q).table)
     timed("effect of a number", lambda: fit.effect("x0").table)
     timed("effect of a category", lambda: fit.effect("f").table)
+    timed("all predictions", lambda: fit.predict().table)
+    timed("median at each level", lambda: fit.marginal("f", "median", data=data[:1000]).table)
+    if "g" in model.formulas.grouping_columns:
+        timed("population median", lambda: fit.predict(data[:1000], "median", "population").table)
+    if fit.layout.fields:
+        timed("total", lambda: fit.total(data).table)
     timed("check", fit.check)
     timed("loo", lambda: fit.loo(refit=False))
     timed("report", lambda: fit.report(folder / "report.html"))
@@ -99,6 +125,8 @@ def features(model: tp.Model, data: pd.DataFrame, folder: Path) -> dict[str, flo
         timed("5-fold cross-validation", lambda: tp.cross_validate(model, data, folds=5, seed=1))
         options = ["--family", model.family.name]
         options += ["--trials", model.outcome.trials] if model.outcome.trials else []
+        options += ["--exposure", "w"] if model.outcome.exposure else []
+        options += ["--survey-weights", "w", "--cluster", "g"] if model.survey else []
         timed("fit command", lambda: command("fit", folder / "data.csv", model.formula, *options))
     data[:1000].to_csv(folder / "new.csv", index=False)
     timed("predict command", lambda: command("predict", folder / "fit.twopart", folder / "new.csv"))

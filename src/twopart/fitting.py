@@ -100,7 +100,12 @@ class Problem:
             raise _TooCoarse
 
     def _runs(
-        self, seed: int, posteriors: list[Posterior], run: Callable[..., Run], refining: bool
+        self,
+        seed: int,
+        posteriors: list[Posterior],
+        run: Callable[..., Run],
+        refining: bool,
+        shape: tuple[int, int],
     ) -> tuple["Problem", list[Posterior], list[Run]]:
         """Each posterior's run. One whose field proves too coarse starts again, finer."""
         problem, runs = self, list[Run]()
@@ -112,6 +117,7 @@ class Problem:
             except _TooCoarse:
                 layout = self.learned.design.layout(self.learned.data)
                 problem = self._with_priors(replace(self.learned, layout=layout))
+                problem._names(*shape)  # more nodes may be too many to hold
                 posteriors = problem.posteriors()
         return problem, posteriors, runs
 
@@ -129,7 +135,7 @@ class Problem:
                 advanced=advanced,
                 shortcuts=shortcuts,
             )
-            problem, posteriors, runs = self._runs(seed, posteriors, run, refining)
+            problem, posteriors, runs = self._runs(seed, posteriors, run, refining, (chains, draws))
         sample, mixing = _joined(names, posteriors, runs)
         record = SamplerRecord(
             methods=tuple(run.method for run in runs),

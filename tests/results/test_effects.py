@@ -243,3 +243,22 @@ def test_several_variables_are_set_at_once():
     assert value(both) == pytest.approx(
         np.exp([0, 1.5, 1, -0.5]) * np.exp(0.1 * design["z"]).mean()
     )
+
+
+@pytest.mark.parametrize("kind", [int, bool])
+def test_a_category_given_as_columns_of_flags_has_the_categorys_effects(kind):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(
+        {"health": rng.choice(["best", "fair", "poor"], 90), "x": rng.normal(size=90)}
+    )
+    data = data.join(pd.get_dummies(data["health"], dtype=kind)).assign(male=np.arange(90) % 2)
+    truth = {"level": [0.2, 0.8, 1.5, 0.3, 0.4], "zero": [0.1, -0.5, -1, 0.2, 0.3], "shape": 1}
+    whole, flags = (
+        known(tp.Model(f"y ~ {terms} + x + male"), data, truth)
+        for terms in ("health", "fair + poor")
+    )
+    effects = [flags.effect(name) for name in ("fair", "poor")]
+    assert np.concatenate(list(map(value, effects))) == pytest.approx(value(whole.effect("health")))
+    assert "never 1 along with fair: poor" in effects[0].notes[0] and not flags.effect("male").notes
+    poor = whole.average(at={"health": "poor"})
+    assert value(flags.average(at={"poor": kind(1)})) == pytest.approx(value(poor))

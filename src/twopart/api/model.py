@@ -49,7 +49,7 @@ class Model(Specification):
         """Sample the posterior. `data` is a data frame or a file's path.
 
         `blanks` says whether a blank outcome is "zero" or a row to "drop".
-        `sampler="nuts"` rules out the independence sampler, which is used wherever it suits.
+        `sampler="nuts"` rules out the quicker samplers, which are used wherever they suit.
 
         `robust="auto"` widens the draws where the data show that the model's are too narrow.
         False gives the model's own posterior, and True always adjusts.

@@ -30,6 +30,7 @@ _SEARCHED_ROWS = 300
 _RARE_ROWS = 15  # of a column that is nearly always the same, so many others are added to those
 _MOST_LEVELS = 12
 _MOST_TURNS = 10
+_BY_CHANCE = 0.02  # that some other 0/1 column is taken for a rival
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,27 @@ class DerivedColumns:
                 if variable in involved and suspect.holds():
                     return suspect
         return None
+
+    @cached_property
+    def _flags(self) -> dict[str, np.ndarray]:
+        numbers = (
+            each for each in self._numbers if np.isin(each.values[:_SEARCHED_ROWS], [0, 1]).all()
+        )
+        return {n.variable: n.values == 1 for n in numbers if np.isin(n.values, [0, 1]).all()}
+
+    def rivals(self, variable: str) -> list[str]:
+        """The 0/1 columns that are never 1 when this one is, as the levels of a category are not.
+
+        A rare pair may miss each other by chance, which the hypergeometric law rules out.
+        """
+        if variable not in self._flags:
+            return []
+        own, found = self._flags[variable], []
+        for name, other in self._flags.items():
+            if not (own & other).any():
+                log_chance = np.log1p(-own.sum() / (len(own) - np.arange(other.sum()))).sum()
+                found += [name] * bool(log_chance < np.log(_BY_CHANCE / len(self._flags)))
+        return found
 
     def refuse(self, variable: str) -> None:
         if variable not in self._found:

@@ -163,6 +163,8 @@ def _argument_roles(call: ast.Call, role: str | None, text: str) -> list[tuple[a
     name = called(call)
     if name in ("part", "offset"):
         raise FormulaError(f"{name}() cannot stand inside {text}. Make it a term.")
+    if name in ("te", "ti", "t2"):
+        raise FormulaError(f"There is no {name}(). For a smooth of two variables, write s(x, z).")
     if name not in FUNCTIONS:
         known = choices(name, [each for each in FUNCTIONS if "." not in each], 50)
         raise FormulaError(

@@ -12,7 +12,7 @@ from twopart import limits
 from twopart.columns.matrices import Dense
 from twopart.columns.patterns import distinct_rows
 from twopart.design.slopes import slope_steps
-from twopart.errors import LimitError, ModelError, choices
+from twopart.errors import LimitError, ModelError, choices, listed
 from twopart.results.batches import map_blocks
 from twopart.results.caveats import caveats
 from twopart.results.estimate import EstimateData, check_scale, refuse_size
@@ -82,13 +82,23 @@ class Averager:
         self._rows, self._set = np.tile(self._rows, len(grid)), list(at)
         frame = self.frame.iloc[self._rows]
         changes = {_WAS + name: frame[name] for name in at if name in frame}
+        changes |= self._rivals_off(list(at))
         self.frame = frame.assign(
             **changes, **{name: own.to_numpy().repeat(size) for name, own in grid.items()}
         )
-        listed = [name for name, given in at.items() if pd.api.types.is_list_like(given)]
-        self.by = [*self.by, *listed]
-        if fixed := [f"{name} = {label(at[name])}" for name in at if name not in listed]:
+        several = [name for name, given in at.items() if pd.api.types.is_list_like(given)]
+        self.by = [*self.by, *several]
+        if fixed := [f"{name} = {label(at[name])}" for name in at if name not in several]:
             self.title += f" at {', '.join(fixed)}"
+
+    def _rivals_off(self, variables: list[str]) -> dict[str, Any]:
+        """A row can be in only one level of a category, even one given as columns of 0s and 1s."""
+        rivals = (name for each in variables for name in self.fit.derived_columns.rivals(each))
+        off = {name: 0 for name in rivals if name not in (*variables, *self._set, *self.by)}
+        if off:
+            note = f"Held at 0, as never 1 along with {listed(variables)}: {listed(list(off))}."
+            self.notes += [note] * (note not in self.notes)
+        return off
 
     def _beyond_the_data(self, name: str, values: pd.Series) -> str | None:
         if name in self.fit.design.categories or name == self.fit.model.outcome.exposure:
@@ -206,8 +216,9 @@ class Averager:
         for name in set(grid) & set(self._set):
             raise ModelError(f"{name!r} cannot be both the variable and in at=. Give values=.")
         held, count = self._held(list(grid)), len(self.keys)
-        draws = self.at_each(grid, held)
-        for k, changes in enumerate(grid.to_dict("records") if self._sampling else ()):
+        settings = grid.assign(**self._rivals_off(list(grid)))
+        draws = self.at_each(settings, held)
+        for k, changes in enumerate(settings.to_dict("records") if self._sampling else ()):
             draws[:, k] = self._in_range(draws[:, k] * self._sampling_factors(changes, held))
         keys = self.keys.iloc[np.repeat(np.arange(count), len(grid))].reset_index(drop=True)
         for name, own in grid.items():

@@ -88,7 +88,7 @@ def _extend(
 
 
 def _lengthen(chains: Chains, run: Run, thinning: int, advanced: Callable[[int], None]) -> int:
-    """Thin the draws so far a little more, and run on to fill the room. Returns the new thinning."""
+    """Thin the draws a little more, and run on to fill the room. Returns the new thinning."""
     further = min(each for each in _THINNINGS if each > thinning)
     draws = run.divergent.shape[1]
     room = draws * thinning // further

@@ -65,7 +65,13 @@ def _state(chain: Pointer, states: Pointer, which: int) -> Pointer:
 
 @helper
 def _move_dense(
-    chain: Pointer, transposed: int, x: Pointer, by: float, start: Pointer, out: Pointer, spare: Pointer
+    chain: Pointer,
+    transposed: int,
+    x: Pointer,
+    by: float,
+    start: Pointer,
+    out: Pointer,
+    spare: Pointer,
 ) -> None:
     dense, metric = chain[DENSE], pointer_to(chain[METRIC], np.float64)
     multiply(spare, advance(metric, transposed * dense * dense), dense, dense, x, dense)
@@ -75,7 +81,13 @@ def _move_dense(
 
 @helper
 def _move(
-    chain: Pointer, transposed: int, x: Pointer, by: float, start: Pointer, out: Pointer, spare: Pointer
+    chain: Pointer,
+    transposed: int,
+    x: Pointer,
+    by: float,
+    start: Pointer,
+    out: Pointer,
+    spare: Pointer,
 ) -> None:
     """out = start + by · A·x, or with Aᵀ. The metric's root A is dense at first, then diagonal."""
     _move_dense(chain, transposed, x, by, start, out, spare)
@@ -129,7 +141,15 @@ def _leapfrog(
     gradient, momentum = advance(position, stride), advance(position, 2 * stride)
     drift = size / (1.0 + 0.25 * size * size) if chain[ROTATES] else size
     start = advance(source, SCALARS)
-    _move(chain, _KICK, advance(start, stride), 0.5 * size, advance(start, 2 * stride), momentum, spare)
+    _move(
+        chain,
+        _KICK,
+        advance(start, stride),
+        0.5 * size,
+        advance(start, 2 * stride),
+        momentum,
+        spare,
+    )
     _move(chain, _DRIFT, momentum, drift, start, position, spare)
     for k in range(steps):
         _evaluate(chain, state, _WITH_GRADIENT)

@@ -27,24 +27,28 @@ def _matrix(op: Pointer, out: Pointer, which: int) -> Pointer:
 
 
 @helper
-def _factorise(upper: Pointer, inverse: Pointer, size: int) -> float:
-    """Eliminate down the rows of [A | I], which leaves [Lᵀ | R]. Returns log det L."""
-    logarithm = 0.0
+def _factorise(upper: Pointer, inverse: Pointer, size: int, spare: Pointer) -> float:
+    """Eliminate down the rows of [A | I], which leaves [Lᵀ | R]. Returns log det L.
+
+    Each row takes all those above it at once, so that it is written only once.
+    """
+    logarithm, factors, taken = 0.0, spare, advance(spare, size)
     for j in range(size):
-        row, other = advance(upper, j * size), advance(inverse, j * size)
-        shrinking, other[j] = 1.0 / math.sqrt(row[j]), 1.0
+        row, other, first = advance(upper, j * size), advance(inverse, j * size), j & -WIDTH
+        for i in range(j):
+            factors[i] = upper[i * size + j]
+        multiply(taken, advance(upper, first), size, size - first, factors, j)
+        shrinking, other[j] = 1.0 / math.sqrt(row[j] - taken[j - first]), 1.0
         logarithm -= math.log(shrinking)
+        for k in range(first, size, WIDTH):
+            store(row, k, (load(row, k) - load(taken, k - first)) * shrinking)
         for k in range(j):
             row[k] = 0.0
-        for k in range(0, size, WIDTH):
-            store(row, k, load(row, k) * shrinking)
-            store(other, k, load(other, k) * shrinking)
-        for i in range(j + 1, size):
-            factor, at = row[i], i * size
-            for k in range(i & -WIDTH, size, WIDTH):
-                store(upper, at + k, load(upper, at + k) - factor * load(row, k))
-            for k in range(0, j + 1, WIDTH):
-                store(inverse, at + k, load(inverse, at + k) - factor * load(other, k))
+        for start in range(0, j + 1, 4 * WIDTH):  # R's rows above `start` are 0 from there on
+            width, above = min(4 * WIDTH, size - start), advance(inverse, start * size + start)
+            multiply(taken, above, size, width, advance(factors, start), j - start)
+            for k in range(0, width, WIDTH):
+                store(other, start + k, (load(other, start + k) - load(taken, k)) * shrinking)
     return logarithm
 
 
@@ -59,7 +63,7 @@ def joint_forward(op: Pointer, values: Pointer, out: Pointer) -> Lanes:
         for k in range(0, size, WIDTH):
             store(upper, j * size + k, load(information, j * size + k) * load(sds, k) * sds[j])
         upper[j * size + j] += 1.0
-    summed = spread(-_factorise(upper, inverse, size) * (length // size) / WIDTH)
+    summed = spread(-_factorise(upper, inverse, size, spare) * (length // size) / WIDTH)
     for at in range(0, length, size):
         z, mean = advance(out, _Z * length + at), advance(out, _MEAN * length + at)
         for k in range(0, size, WIDTH):

@@ -54,6 +54,8 @@ class _Written(NamedTuple):
     def of(cls, call: Expression) -> Self:
         own = Arguments(call, (1, 2), "k by bs period", "s(x), s(x, k=30) or s(x, z)")
         k, period, count = own.positive("k"), own.positive("period"), len(own.variables)
+        if own.word("bs") == "re":
+            raise FormulaError(f"In place of {call.text}, write (1 | {own.variables[0].text}).")
         cyclic = own.word("bs", ("tp", "cr", "cc")) == "cc" or period is not None
         if cyclic and count > 1:
             raise FormulaError(f"{call.text} cannot be cyclic, since it has two variables.")
