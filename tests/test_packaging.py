@@ -6,7 +6,10 @@ import sys
 from pathlib import Path
 
 
-def test_the_wheel_runs_the_demo(tmp_path):
+def test_the_wheel_runs_the_demo(tmp_path, copied_cache, long_run):
+    # Without --long, only a few kernels are left to compile.
+    for path in (tmp_path / "cache").glob("*/*" if long_run else "*/read*"):
+        path.unlink()
     site, pip = tmp_path / "site", [sys.executable, "-m", "pip", "-q"]
     subprocess.run(
         [*pip, "wheel", "--no-deps", "-w", tmp_path, Path(__file__).parent.parent], check=True
@@ -18,11 +21,7 @@ def test_the_wheel_runs_the_demo(tmp_path):
     assert site / "twopart" / "py.typed" in files
     for path in files:
         path.chmod(0o555)
-    settings = {
-        "PYTHONPATH": str(site),
-        "TWOPART_CACHE": str(tmp_path / "cache"),
-        "PYTHONDONTWRITEBYTECODE": "1",
-    }
+    settings = copied_cache | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
     options = {
         "cwd": tmp_path,
         "env": os.environ | settings,

@@ -85,6 +85,10 @@ SHAPES = [
 ]
 
 
+class Declined(Exception):
+    """The shortcut does not serve, so both ways would be the plain one."""
+
+
 @pytest.mark.parametrize("groups", ["conditional", "population"])
 @pytest.mark.parametrize(("name", "shape"), SHAPES)
 def test_interpolation(name, shape, groups, monkeypatch):
@@ -94,19 +98,33 @@ def test_interpolation(name, shape, groups, monkeypatch):
     model = model_of(f"y ~ {level} + (1 | s)", name, **dict.fromkeys(gates[:1], gate))
     data = simulated(name, 400, levels=40)
     fit = few_draws(model, data)
+    served = []
+
+    def noting(*arguments):
+        served.append(interpolation.interpolated_marginal(*arguments))
+        if served[-1] is None and interpolation.LEAST_WORK == 0:
+            raise Declined
+        return served[-1]
+
+    monkeypatch.setattr(averages, "interpolated_marginal", noting)
     for quantity in quantities(name):
-        on, off = both_ways(
-            monkeypatch,
-            interpolation,
-            "LEAST_WORK",
-            0,
-            np.inf,
-            lambda q=quantity: fit.marginal("f", q, "s", data=data[:6], groups=groups).values,
-        )
+        try:
+            on, off = both_ways(
+                monkeypatch,
+                interpolation,
+                "LEAST_WORK",
+                0,
+                np.inf,
+                lambda q=quantity: fit.marginal("f", q, "s", data=data[:6], groups=groups).values,
+            )
+        except Declined:
+            continue
         # Over a population both ways are quadratures, on grids that need not be the same.
         np.testing.assert_allclose(
             on, off, rtol=1e-7 if groups == "conditional" else 1e-4, err_msg=str(quantity)
         )
+    # All that a plain binomial gives depends on a level that does not simply multiply it.
+    assert any(each is not None for each in served) == (name != "binomial")
 
 
 @pytest.mark.parametrize("q", [0.3, 0.5, 0.9])

@@ -4,7 +4,6 @@ import io
 import os
 import pickle
 import resource
-import shutil
 import stat
 import subprocess
 import sys
@@ -23,7 +22,6 @@ from packaging.requirements import Requirement
 
 import twopart as tp
 from twopart.checking import jobs
-from twopart.compiled import cache
 
 TRIAL = tp.datasets.load("trial")
 MODEL = tp.Model("biomass ~ C(treatment) + (1 | block)")
@@ -41,15 +39,6 @@ def demo(**settings):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout, "compiling" in done.stderr
-
-
-@pytest.fixture
-def copied_cache(tmp_path):
-    """The current kernels alone, and a temporary folder of the test's own."""
-    for folder in ("families", "tape", "sampling"):
-        name = cache._folder_name(cache.PACKAGE / folder)
-        shutil.copytree(next(cache._roots()) / name, tmp_path / "cache" / name)
-    return {"TWOPART_CACHE": str(tmp_path / "cache"), "TMPDIR": str(tmp_path)}
 
 
 def test_a_damaged_cache_is_rebuilt(copied_cache, tmp_path):

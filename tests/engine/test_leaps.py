@@ -10,6 +10,7 @@ import twopart as tp
 from twopart.families import FAMILY_NAMES, get_family
 from twopart.fitting import Problem
 from twopart.posterior import whitening
+from twopart.sampling import driver
 from twopart.sampling.newton import retune_safely
 
 pytestmark = pytest.mark.filterwarnings("ignore::twopart.TwopartWarning")
@@ -124,7 +125,8 @@ def assert_as_nuts(model, data, method):
         ("tweedie", "x + (1 | g)"),
     ],
 )
-def test_sweeps_give_the_posterior_that_nuts_does(name, terms):
+def test_sweeps_give_the_posterior_that_nuts_does(name, terms, monkeypatch):
+    monkeypatch.setattr(driver, "_MOST_PER_DRAW", 50)  # crossed groups are near the usual budget
     assert_as_nuts(model_of(f"y ~ {terms}", name), small_groups(name), "gibbs")
 
 

@@ -5,6 +5,7 @@ another kernel can be handed its address as plain data, so no combination needs 
 """
 
 import ctypes
+import gc
 import inspect
 import threading
 from collections.abc import Callable
@@ -120,8 +121,15 @@ def compile_all() -> None:
                 "twopart: compiling the sampler for this machine. "
                 "This happens once and takes under a minute."
             )
-        for each in missing:
-            each._compiled  # noqa: B018
+        # The compiler makes millions of objects. Collecting them would take a fifth of its time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            for each in missing:
+                each._compiled  # noqa: B018
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def _machine_type(context: Any, kind: Any) -> Any:
