@@ -18,6 +18,7 @@ from twopart.analyses.experiments import modelled as experiments
 from twopart.checking import checks, loo
 from twopart.columns import patterns
 from twopart.families import FAMILY_NAMES, get_family
+from twopart.families.arrays import add_values
 from twopart.fitting import Problem
 from twopart.posterior import rows as piece_rows
 from twopart.results import (
@@ -195,6 +196,20 @@ def test_pooling(name, terms, monkeypatch):
     for reduction in ("_pooled", "_least_squares"):
         monkeypatch.setattr(piece_rows, reduction, lambda rows: rows)
     np.testing.assert_allclose(pooled, np.concatenate(list(densities())), rtol=1e-8, atol=1e-7)
+
+
+@pytest.mark.parametrize("name", [each for each in FAMILY_NAMES if "negbinomial" in each])
+def test_a_negative_binomial_in_parts_is_the_whole(name):
+    data = simulated(name, 300)
+    data.loc[:20, "y"] = np.geomspace(10, 1e6, 21).round()  # on both sides of a large count
+    problem = Problem.from_data(model_of("y ~ x", name, dispersion="C(f)"), data)
+    (whole,) = (piece for piece in problem.model.family.pieces(problem.observed) if piece.apart)
+    predictors = np.random.default_rng(0).normal(1, 2, (2, 300))
+    at, sums = dict(zip(whole.parts, predictors, strict=True)), np.zeros((2, 300))
+    for out, pieces in zip(sums, ([whole], whole.apart), strict=True):
+        for own in pieces:
+            add_values(out, own.mask, own.statistics, [at[part] for part in own.parts], own.kernel)
+    np.testing.assert_allclose(*sums, rtol=1e-10)
 
 
 def assert_one_posterior(first, second, name):

@@ -104,7 +104,8 @@ def with_structural_zeros(own_zeros: Piece, links: Links) -> Piece:
     # Rows that differ in their number of trials can no longer be averaged.
     alike = all(np.ndim(each) == 0 for each in own_zeros.statistics)
     parts = level, dispersion, "zero"
-    return replace(own_zeros, parts=parts, mixer=mixer, poolable=own_zeros.poolable and alike)
+    poolable = own_zeros.poolable and alike
+    return replace(own_zeros, parts=parts, mixer=mixer, poolable=poolable, apart=())
 
 
 class ZeroOneInflated(Gate):

@@ -33,6 +33,7 @@ class Piece:
     # Runs after `kernel` on the same buffer and replaces its result: mixes in structural zeros.
     mixer: RowKernel | None = None
     ways: tuple[tuple["Piece", ...], ...] = ()
+    apart: tuple["Piece", ...] = ()  # pieces with the same product, in which more rows are alike
     # The level is for one event, and the kernel is given it times their number; see `log_events`.
     per_event: bool = False
 
@@ -40,7 +41,7 @@ class Piece:
         if self.parts[0] != "level":
             return self
         parts = self.parts if "zero" in self.parts else (*self.parts, "zero")
-        return replace(self, parts=parts, gaussian=False, per_event=True)
+        return replace(self, parts=parts, gaussian=False, per_event=True, apart=())
 
 
 def mixture(ways: Sequence[Sequence[Piece]], mask: np.ndarray) -> Piece:

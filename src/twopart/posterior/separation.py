@@ -55,10 +55,12 @@ def _likelihood_rows(
         level_as_is = identity and piece.parts[0] == "level"
         return piece_rows(piece, rows, weights, layout.predictors, whitened, level_as_is)
 
+    pieces = family.pieces(observed)
+    # Whitening needs a row's whole curvature in the dispersion, and the parts' nearly cancel.
+    if not any(block.owner in whitened for block in layout.predictors.get("dispersion", ())):
+        pieces = [own for piece in pieces for own in piece.apart or [piece]]
     # A row has no weight when leave-one-out refits without it.
-    counted = [
-        (p, np.flatnonzero(p.mask & (observed.weights > 0))) for p in family.pieces(observed)
-    ]
+    counted = [(piece, np.flatnonzero(piece.mask & (observed.weights > 0))) for piece in pieces]
     likelihood = [rows_of(piece, rows, observed.weights) for piece, rows in counted if len(rows)]
     of_level = [(piece, rows) for piece, rows in counted if piece.parts[0] == "level" and len(rows)]
     if not identity or not of_level:

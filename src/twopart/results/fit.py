@@ -133,7 +133,7 @@ class FitData:
         kept = np.unique(np.linspace(0, size - 1, min(count, size)).astype(int))
 
         def fewer(draws: np.ndarray) -> np.ndarray:
-            return draws.reshape(-1, 1, size)[..., kept]
+            return draws.reshape(-1, 1, size).take(kept, axis=2)
 
         twin = self.with_sample(self.unwidened().sample.mapped(fewer))
         return twin.with_widening(self.widening.of_draws(fewer)) if self.widening else twin

@@ -70,7 +70,7 @@ class Scores:
     def _points(self, block: Block, half: slice) -> np.ndarray:
         """The coefficients' mean; or a few draws, moved so that they have just that mean."""
         draws = self.coefficients[block][:, half]
-        mean = draws.mean(axis=1, keepdims=True, dtype=float)
+        mean = draws.mean(axis=1, keepdims=True).astype(float)
         if len(self.halves) == 1:
             return mean
         few = draws[:, :: max(draws.shape[1] // _DRAWS, 1)][:, :_DRAWS]

@@ -23,6 +23,7 @@ LOST_DIGITS = (
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", ".", "-", "–", "—"])
 _SPACES = " '’\u00a0\u202f"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_STARTS_NUMBER = r"^([\d.,+−<>~≤≥$€£-]|(?i:inf))"
 # A measurement with a bound, a unit or a currency attached.
 _DECORATED = r"^([<>~≤≥$€£]=?\s*-?\d[\d.,]*|-?\d+[.,]\d+\s*[\pL€$£/²]{1,6})$"
 _BOUND = r"^(=?[<>≤≥]|(?i:nd|n\.d\.|bdl|lo[dq]|tntc|tr?|trace|[\d.,]+\s*u)$)"
@@ -85,16 +86,24 @@ class TextColumn:
         return _mask(pc.match_substring_regex(self._text, pattern))
 
     @cached_property
+    def _all_words(self) -> bool:
+        """Then the patterns for numbers, which are slow to compile and to run, are not needed."""
+        return not self._matches(_STARTS_NUMBER).any()
+
+    def _like_number(self, pattern: str) -> np.ndarray:
+        return np.zeros(len(self.cells), bool) if self._all_words else self._matches(pattern)
+
+    @cached_property
     def _missing(self) -> np.ndarray:
         return _mask(pc.is_in(pc.ascii_lower(self._text), _MISSING))
 
     @cached_property
     def _point(self) -> np.ndarray:
-        return self._matches(_number_pattern(".", ",")) & ~self._typed
+        return self._like_number(_number_pattern(".", ",")) & ~self._typed
 
     @cached_property
     def _comma(self) -> np.ndarray:
-        return self._matches(_number_pattern(",", ".")) & ~self._typed
+        return self._like_number(_number_pattern(",", ".")) & ~self._typed
 
     @cached_property
     def _numeric(self) -> np.ndarray:
@@ -164,8 +173,8 @@ class TextColumn:
         stray = ~self._numeric & ~self._missing
         if not stray.any():
             return self._numbers(marks, point_is_decimal)
-        decorated = self._matches(_DECORATED).sum()
-        fractions = (self._numeric & self._matches("[.,]")).sum()
+        decorated = self._like_number(_DECORATED).sum()
+        fractions = (self._numeric & self._like_number("[.,]")).sum()
         if role or self._numeric.sum() + fractions + 2 * decorated >= stray.sum():
             other = "" if role else f" If the column holds categories, write C({self.name})."
             self._refuse(stray, f", which is not a number. {self._remedy(stray)}{other}")
@@ -224,8 +233,10 @@ class TextColumn:
             self._refuse(errors[codes], ", which is no label. Mend the formula behind it.")
         names = np.array([unicodedata.normalize("NFC", n) for n in distinct.to_pylist()], object)
         missing = _mask(pc.is_in(pc.ascii_lower(distinct), _MISSING))
-        plain = _mask(pc.match_substring_regex(distinct, _PLAIN))
-        numeric = plain | _mask(pc.match_substring_regex(distinct, _number_pattern(",", ".")))
+        plain = numeric = np.zeros(len(names), dtype=bool)
+        if not self._all_words:
+            plain = _mask(pc.match_substring_regex(distinct, _PLAIN))
+            numeric = plain | _mask(pc.match_substring_regex(distinct, _number_pattern(",", ".")))
         if not (numeric.any() and (numeric | missing).all()):
             missing = (names == "") | (names == "#N/A")
         if (plain | missing).all():

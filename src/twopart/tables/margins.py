@@ -73,7 +73,8 @@ def _has_unit_row(frame: pd.DataFrame) -> bool:
 
 def _rough_numbers(cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind not in "iuf":
-        cells = pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce")
+        codes, found = pd.factorize(cells, use_na_sentinel=False)
+        cells = pd.to_numeric(found.astype(str).str.replace(",", "."), errors="coerce")[codes]
     return cells.to_numpy(float, na_value=np.nan)
 
 

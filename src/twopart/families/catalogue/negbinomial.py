@@ -1,5 +1,6 @@
 """The negative binomial law with mean `level` and variance level + level² / shape."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,14 +8,14 @@ from scipy import special
 
 from twopart.compiled.elementary import exp, expm1, log1p
 from twopart.compiled.kernel import inline
-from twopart.compiled.lanes import Lanes, any_lane, where
+from twopart.compiled.lanes import Lanes, any_lane, spread, where
 from twopart.compiled.rows import row_kernel
 from twopart.families.counts import MixedPoissonBody
 from twopart.families.gates import Hurdle, ZeroInflated, alone_and_with
 from twopart.families.incomplete import log_beta_tails
 from twopart.families.intervals import interval_kernel
 from twopart.families.parts import dispersion, positive_level
-from twopart.families.pieces import Array
+from twopart.families.pieces import Array, Piece
 from twopart.families.special import (
     LARGE,
     log_any,
@@ -41,38 +42,78 @@ def _large_count(y: Lanes, shape: Lanes, gap: Lanes) -> tuple[Lanes, Lanes, Lane
 
 
 @inline
-def _plain(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
-    """The row's three results, then −log P(0) and its derivative by the log level."""
-    shape, log_shape, remainder, remainder_slope = prepared
+def _of_level(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    """The terms that hold the level, with their derivatives. They are linear in a modest y.
+
+    Then −log P(0), and its derivative by the log level.
+    """
+    shape, log_shape = prepared[0], prepared[1]
     p, q, _, log_q = logistic(log_level - log_shape)
     zero_rate, slope = -shape * log_q, y * q - shape * p
-    value, by_shape = -zero_rate, -zero_rate - slope
-    if any_lane(y > 0.0):
-        grown, share = log1p(y / shape), 1.0 / (shape + y)
-        own, own_slope = stirling(shape + y, log_shape + grown)
-        value += (shape - 0.5) * grown + (own - remainder)
-        value += y * (grown + log_q + log_level - log_y)
-        stirling_slope = (0.5 * y + shape * own_slope) * share - remainder_slope
-        by_shape += shape * grown + stirling_slope
-        if any_lane(y > LARGE):
-            misfit, misfit_slope, misfit_by_shape = _large_count(y, shape, log_level - log_y)
-            value = where(y > LARGE, misfit - 0.5 * grown + (own - remainder), value)
-            slope = where(y > LARGE, misfit_slope, slope)
-            by_shape = where(y > LARGE, misfit_by_shape + stirling_slope, by_shape)
+    value = where(y > 0.0, y * (log_q + log_level), 0.0) - zero_rate
+    by_shape = -zero_rate - slope
+    if any_lane(y > LARGE):
+        misfit, misfit_slope, misfit_by_shape = _large_count(y, shape, log_level - log_y)
+        value = where(y > LARGE, misfit, value)
+        slope = where(y > LARGE, misfit_slope, slope)
+        by_shape = where(y > LARGE, misfit_by_shape, by_shape)
     return value, slope, by_shape, zero_rate, shape * p
+
+
+@inline
+def _given_positive(terms: tuple[Lanes, ...], log_level: Lanes) -> tuple[Lanes, ...]:
+    value, slope, by_shape, zero_rate, rate_slope = terms
+    log_positive, pull = log_any(zero_rate, log_level)
+    share = where(zero_rate < 1e-290, 1.0, rate_slope / zero_rate)
+    return value - log_positive, slope - pull * share, by_shape - pull * (1.0 - share)
+
+
+@inline
+def _of_shape(y: Lanes, log_y: Lanes, prepared: Lanes) -> tuple[Lanes, Lanes]:
+    """The gamma functions, which ignore the level, and their derivative by the log shape."""
+    shape, log_shape, remainder, remainder_slope = prepared
+    grown = log1p(y / shape)
+    own, own_slope = stirling(shape + y, log_shape + grown)
+    value, slope = own - remainder - 0.5 * grown, (0.5 * y + shape * own_slope) / (shape + y)
+    # A large count's leading terms cancel within `_large_count`.
+    value += where(y > LARGE, 0.0, (shape + y) * grown - y * log_y)
+    slope += where(y > LARGE, 0.0, shape * grown)
+    return value, slope - remainder_slope
+
+
+@inline
+def _whole(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    value, slope, by_shape, zero_rate, rate_slope = _of_level(y, log_y, log_level, prepared)
+    if any_lane(y > 0.0):
+        added, its_slope = _of_shape(y, log_y, prepared)
+        value, by_shape = value + added, by_shape + its_slope
+    return value, slope, by_shape, zero_rate, rate_slope
 
 
 @row_kernel(prepare_shape)
 def _row(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
-    return _plain(y, log_y, log_level, prepared)[:3]
+    return _whole(y, log_y, log_level, prepared)[:3]
 
 
 @row_kernel(prepare_shape)
 def _truncated(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
-    value, slope, by_shape, zero_rate, rate_slope = _plain(y, log_y, log_level, prepared)
-    log_positive, pull = log_any(zero_rate, log_level)
-    share = where(zero_rate < 1e-290, 1.0, rate_slope / zero_rate)
-    return value - log_positive, slope - pull * share, by_shape - pull * (1.0 - share)
+    return _given_positive(_whole(y, log_y, log_level, prepared), log_level)
+
+
+@row_kernel(prepare_shape)
+def _level(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    return _of_level(y, log_y, log_level, prepared)[:3]
+
+
+@row_kernel(prepare_shape)
+def _level_cut(y: Lanes, log_y: Lanes, log_level: Lanes, prepared: Lanes) -> tuple[Lanes, ...]:
+    return _given_positive(_of_level(y, log_y, log_level, prepared), log_level)
+
+
+@row_kernel()
+def _shape(y: Lanes, log_y: Lanes, log_shape: Lanes, _: Lanes) -> tuple[Lanes, ...]:
+    value, slope = _of_shape(y, log_y, prepare_shape(log_shape))
+    return value, slope, spread(0.0)
 
 
 def _log_tails(
@@ -92,6 +133,18 @@ class NegativeBinomialBody(MixedPoissonBody):
     @staticmethod
     def statistics(y: Array, trials: Array) -> tuple[Array, ...]:
         return y, np.log(np.maximum(y, 1.0))
+
+    @classmethod
+    def pieces(cls, y: Array, trials: Array, mask: np.ndarray, truncated: bool) -> list[Piece]:
+        """Apart, rows with the same terms share the level's work, and equal counts the rest."""
+        (piece,) = super().pieces(y, trials, mask, truncated)
+        level = replace(piece, kernel=_level_cut if truncated else _level)
+        apart = (
+            replace(level, mask=mask & (y <= LARGE), poolable=True),
+            replace(level, mask=mask & (y > LARGE)),
+            Piece(_shape, ("dispersion",), mask & (y > 0), piece.statistics),
+        )
+        return [replace(piece, apart=apart)]
 
     @cached_property
     def zero_rate(self) -> Array:
