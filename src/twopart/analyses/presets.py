@@ -83,6 +83,7 @@ def structured_model(
     family: str,
     priors: str | Mapping[str, Prior] | None,
     covariates: Sequence[str] = (),
+    level_only: Sequence[str] = (),
     **options: Any,
 ) -> Model:
     """One of the four models, from its outcome and its treatments as a formula has them."""
@@ -104,7 +105,7 @@ def structured_model(
         for key, bounds in _signs(k, law).items():
             if not {key, key.partition("[")[0]} & set(map(squeezed, chosen)):
                 chosen[key] = Default(**bounds)
-    formula = f"{outcome} ~ {formulas.pop('level')}"
+    formula = f"{outcome} ~ {' + '.join([formulas.pop('level'), *level_only])}"
     return Model(formula, family=family, priors=chosen, **formulas, **options)  # type: ignore[arg-type]
 
 

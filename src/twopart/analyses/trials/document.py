@@ -199,7 +199,7 @@ def _other_answers(document: Document, trial: Findings) -> None:
         "observed": list(map(number, trial.observed())),
         "reported": with_interval(trial.overall.table),
     }
-    answers = {name: trial.estimate(trial.quantity, fit) for name, fit in trial.other_fits.items()}
+    answers = {name: trial.aside(trial.quantity, fit) for name, fit in trial.other_fits.items()}
     for name, estimate in answers.items():
         heading = name.partition(" (")[0] + (" (unreliable)" if estimate.warning else "")
         columns[heading] = with_interval(estimate.table)

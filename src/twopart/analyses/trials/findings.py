@@ -22,8 +22,8 @@ from twopart.results.quantities import resolve
 from twopart.tables import Source, label
 
 _IN_UNITS = ("mean", "median", "mean_positive", "median_positive")
-# Past this many rows × treatments, the chance of a zero is worked out from fewer draws.
-_LARGE, _FEW = 250_000, 400
+# Answers other than the headline get about this many rows × treatments × draws, or the fewest draws.
+_SIDE_WORK, _FEWEST_DRAWS = 100_000_000, 400
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,12 @@ class Findings:
     def _shown(self, means: Means) -> np.ndarray:
         return means.own_plots if self.own_blocks else means.where_grown
 
+    def aside(self, quantity: str, fit: Fit) -> Estimate:
+        """From another fit of this trial; with fewer draws, if the trial is large."""
+        draws = max(_SIDE_WORK // (len(self.y) * len(self.design.names)), _FEWEST_DRAWS)
+        fewer = fit is not self.fit and draws < fit.sample.size
+        return self.estimate(quantity, fit.thinned(draws) if fewer else fit)
+
     def estimate(self, quantity: str, fit: Fit | None = None) -> Estimate:
         """Any quantity by treatment, from the reported fit or another of this trial."""
         fit = fit or self.fit
@@ -175,8 +181,7 @@ class Findings:
 
     @cached_property
     def p_zero(self) -> Estimate:
-        large = len(self.y) * len(self.design.names) > _LARGE and self.presence is not self.fit
-        return self.estimate("p_zero", self.presence.thinned(_FEW) if large else self.presence)
+        return self.aside("p_zero", self.presence)
 
     @cached_property
     def level(self) -> Estimate:

@@ -113,8 +113,9 @@ class TrialModels:
         ]
         if design.date.any():
             self._others.insert(0, f"C({quote(design.columns.time)})")
-        self._others += [_series(each.columns) for each in design.strata if each.serial]
         self._others += [_trend(design)] if design.columns.position else []
+        # For the level alone. A yes or no on each date says next to nothing about a series.
+        self._series = [_series(each.columns) for each in design.strata if each.serial]
 
     def _covariate(self, name: str) -> list[str]:
         """Effects multiply, so an amount such as last year's weeds belongs there as a logarithm."""
@@ -201,7 +202,8 @@ class TrialModels:
         With default priors a freer dispersion is tried first. It is kept if it samples soundly,
         unless a Tweedie's means then stray from the plots' own further than without it.
         """
-        formula = f"{self.measure.modelled} ~ {self._terms(self._treatments, self._groupings)}"
+        terms = [self._terms(self._treatments, self._groupings), *self._series]
+        formula = f"{self.measure.modelled} ~ {' + '.join(terms)}"
         model = Model(formula, family=self._checked(family), priors=priors, **self.measure.options)
         rows, tried = Source.of_rows(self.design.frame), None
         if not priors and (freer := self._freer(model)):
@@ -222,6 +224,7 @@ class TrialModels:
             self._checked(family),
             priors,
             self._others,
+            self._series,
             **self.measure.options,
         )
 
