@@ -219,7 +219,7 @@ def test_one_command_each(shared, run, tmp_path):
 
 def test_fewer_draws_give_a_large_trial_the_same_chances(monkeypatch):
     whole = tp.analyse_trial(HERBICIDE, **COLUMNS, seed=1).p_zero
-    monkeypatch.setattr("twopart.analyses.trials.findings._LARGE", 0)
+    monkeypatch.setattr("twopart.analyses.trials.findings._SIDE_WORK", 0)
     trial = tp.analyse_trial(HERBICIDE, **COLUMNS, seed=1)
     assert trial.p_zero.values.shape == (5, 400)
     assert trial.p_zero.table["estimate"].tolist() == pytest.approx(

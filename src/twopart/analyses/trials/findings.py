@@ -22,7 +22,7 @@ from twopart.results.quantities import resolve
 from twopart.tables import Source, label
 
 _IN_UNITS = ("mean", "median", "mean_positive", "median_positive")
-# Answers other than the headline get about this many rows × treatments × draws, or the fewest draws.
+# Answers other than the headline get about so many rows × treatments × draws, or the fewest draws.
 _SIDE_WORK, _FEWEST_DRAWS = 100_000_000, 400
 
 

@@ -179,8 +179,9 @@ class TrialModels:
             # A beta law's mean is faithful only if its precision is about right.
             return by_treatment if model.family.name == "ordered_beta" else None
         # The power lets a Tweedie's scatter follow its level, unless zeros pin that power down.
-        # Strata finer than blocks take up the scatter themselves.
+        # Strata finer than blocks take up the scatter themselves, and so does a spatial trend.
         only_blocks = all(each.name in ("blocks", "replicates") for each in self.design.strata)
+        only_blocks &= not self.design.columns.position
         too_few = len(observed) < _FEWEST_PLOTS * len(self.design.names)
         if too_few or not only_blocks or observed.censored.any() or observed.y.all():
             return None
