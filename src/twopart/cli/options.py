@@ -148,3 +148,12 @@ def parse_priors(given: list[str] | None) -> dict[str, Any]:
         except (SyntaxError, TypeError, ValueError, OverflowError, RecursionError, MemoryError):
             raise ModelError(f"Cannot read the prior {text}. Write it like {example}.") from None
     return parsed
+
+
+DEFAULTS = Common()
+
+
+def one_or_more(outcomes: list[str], save: Path | None) -> str | list[str]:
+    if save and len(outcomes) > 1:
+        raise ModelError("--save keeps one fit. Give one outcome.")
+    return outcomes if len(outcomes) > 1 else outcomes[0]
