@@ -566,3 +566,34 @@ def test_a_first_phase_of_one_percent_is_pointed_out():
 
 def test_a_lift_prior_does_not_make_the_model_disagree():
     assert not analysed("gamma", lift_prior=0.01, family="hurdle_gamma").disagrees.any()
+
+
+@pytest.mark.parametrize("engine", [None, "duckdb"])
+def test_the_model_allows_for_thousands_of_clusters(engine):
+    rng, user = np.random.default_rng(0), np.arange(2500).repeat(6)
+    habit = rng.normal(size=2500)[user]
+    y = (rng.logistic(2 * habit) > 0) * rng.lognormal(0.6 * habit, 0.3)
+    data = pd.DataFrame({"user": user, "arm": user % 2, "y": y})
+    result = tp.experiment(ENGINES.get(engine, lambda own: own)(data), **PLAIN, cluster="user")
+    assert row(result.model_ate)["sd"] == pytest.approx(row(result.ate)["sd"], rel=0.2)
+
+
+def test_segments_count_only_the_units_that_they_use():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"pair": np.arange(800) // 2, "arm": np.arange(800) % 2})
+    data = data.assign(kind=rng.choice(["a", "b"], 800), y=rng.gamma(2, size=800))
+    result = tp.experiment(data, **PLAIN, strata="pair", by="kind")
+    alike = data.groupby("pair")["kind"].transform("nunique") == 1
+    counts = [each.units for each in result.by_segment.each]
+    assert counts == data[alike].groupby("kind").size().tolist()
+    assert "leave out units" in str(result)
+
+
+def test_a_plan_by_stratum_survives_a_further_stratum():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"phase": np.repeat(["early", "late"], 2000), "y": rng.gamma(2, size=4000)})
+    data["country"] = rng.choice(["US", "UK"], 4000)
+    data["arm"] = (rng.random(4000) < np.where(data["country"] == "US", 0.2, 0.5)).astype(int)
+    plan = {"early": "equal", "late": "equal"}
+    result = tp.experiment(data, **PLAIN, strata="phase", covariates="country", allocation=plan)
+    assert "early, US" in " ".join(result.warnings)

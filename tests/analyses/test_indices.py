@@ -74,3 +74,12 @@ def test_times_as_text_stay_in_order(names):
 def test_messages(grid, options, message):
     with pytest.raises(tp.TwopartError, match=message):
         tp.survey_index(SURVEY, grid, **(QUICK | options))
+
+
+def test_one_surveyed_year_counts_a_repeated_grid_once():
+    one = SURVEY[SURVEY["year"] == 2019]
+    repeated = pd.concat([GRID.assign(year=year) for year in (2018, 2019, 2020)])
+    plain, found = (tp.survey_index(one, grid, **QUICK) for grid in (GRID, repeated))
+    assert found.total.values == pytest.approx(plain.total.values)
+    with pytest.raises(tp.DataError, match="2019 alone, which the grid lacks"):
+        tp.survey_index(one, repeated[repeated["year"] != 2019], **QUICK)

@@ -226,3 +226,12 @@ def test_fewer_draws_give_a_large_trial_the_same_chances(monkeypatch):
         whole.table["estimate"].tolist(), abs=0.04
     )
     assert row(trial.level, t="Untreated")["estimate"] == pytest.approx(246, rel=0.2)
+
+
+def test_whole_centimetres_are_not_counts():
+    """As counts, their sd could not be under 10, and the difference would be lost."""
+    heights = table(a=[100, 102, 98, 101, 99], b=[108, 106, 109, 110, 107])
+    trial = tp.analyse_trial(heights, **COLUMNS, control="a", seed=1)
+    gap = trial.overall.contrasts("difference", "a").table.iloc[0]
+    # The paired t interval is 8 ± 3.3.
+    assert 3 < gap["lower"] < 7 and 9 < gap["upper"] < 13 and trial.fit.diagnostics.ok

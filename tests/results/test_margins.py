@@ -180,3 +180,12 @@ def test_a_pipeline_in_cross_validation(data):
     scores = [cross_val_score(each, x, y, cv=3) for each in (pipeline, written)]
     assert scores[0].mean() > 0.1 and scores[0] == pytest.approx(scores[1], abs=0.01)
     assert written.fit(x, y).estimate(x[:2], "p_zero").table["upper"].max() < 1
+
+
+def test_the_regressor_keeps_a_known_site_in_a_new_year():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"site": np.arange(400) % 10, "year": np.arange(400) // 80})
+    y = (rng.random(400) < 0.8) * rng.gamma(9, np.exp(rows["site"] / 3) / 9)
+    regressor = tp.TwoPartRegressor(terms="(1 | site) + (1 | year)", random_state=1).fit(rows, y)
+    known, new = (regressor.predict(rows[:10].assign(year=year)) for year in (2, 99))
+    np.testing.assert_allclose(new, known, rtol=0.2)

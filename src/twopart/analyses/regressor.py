@@ -11,6 +11,7 @@ from twopart.api import Fit, Model
 from twopart.errors import DataError, ModelError
 from twopart.formulas import quote
 from twopart.limits import refuse_matrix
+from twopart.results.quantities import resolve
 from twopart.robust import Robust
 from twopart.tables import Source, label
 
@@ -130,16 +131,17 @@ class TwoPartRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         table, fewer = self._table(X, reset=False), self.fit_.unwidened().thinned(_PREDICTING_DRAWS)
         means = fewer.predict(table).table["estimate"].to_numpy(copy=True)
-        if groupings := fewer.design.formulas.grouping_columns:
-            seen = fewer.data[groupings].astype(object).map(label)
-            new = (
-                ~table[groupings]
-                .astype(object)
-                .map(label)
-                .isin(seen.to_dict("list"))
-                .all(axis=1)
-                .to_numpy()
-            )
-            if new.any():
-                means[new] = fewer.predict(table[new], groups="population").table["estimate"]
+        if not (groupings := fewer.design.formulas.grouping_columns):
+            return means
+        seen, given = (own[groupings].astype(object).map(label) for own in (fewer.data, table))
+        is_new = ~given.isin(seen.to_dict("list"))
+        for pattern in is_new[is_new.any(axis=1)].drop_duplicates().to_numpy():
+            rows, new = (is_new == pattern).all(axis=1).to_numpy(), list(is_new.columns[pattern])
+            if set(new) & set(fewer.design.formulas.predictors):  # it cannot be left out
+                found = fewer.predict(table[rows], groups="population")
+            else:  # a grouping that rows do not name is averaged over, and the others are kept
+                unnamed = fewer.rows(table[rows]).drop(columns=new)
+                mean = resolve("mean", fewer.family)
+                found = fewer.predict_rows(unnamed, mean, "conditional", ())
+            means[rows] = found.table["estimate"]
         return means

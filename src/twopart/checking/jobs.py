@@ -45,7 +45,7 @@ def run_many(
     chosen = configured is not None or type(backend).__name__ != "LokyBackend"
     results: list[Any] = []
     with progress(description, len(jobs)) as advanced:
-        # Short work stays in this process, where each fit has all the cores.
+        # Only many short jobs gain from processes. Here, each long one has all the cores.
         for job in jobs if n_jobs is None and not chosen else ():
             start = time.perf_counter()
             results.append(_attempt(function, job, False))

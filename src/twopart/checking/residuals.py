@@ -48,7 +48,7 @@ class Residuals:
 
 def _chi_square(statistic: float, mean: float, variance: float) -> float:
     """The upper tail of the gamma law with this mean and variance."""
-    if not mean > 0 < variance:
+    if not (mean > 0 and variance > 0):
         return 1.0
     return float(special.gammaincc(mean**2 / variance, statistic * mean / variance))
 

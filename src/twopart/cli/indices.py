@@ -60,7 +60,7 @@ def index(
         output: Also write the index as CSV.
         save: Keep the fit in this file.
     """
-    from twopart.tables import write_csv
+    from twopart.tables import with_warning, write_csv
 
     common.check([file, grid], output, save)
     result = tp.survey_index(
@@ -85,6 +85,5 @@ def index(
     if save:
         result.fit.save(save)
     if output:
-        warning = {"warning": result.fit.warning} if result.fit.warning else {}
-        write_csv(result.table.assign(**warning), output, [file, grid])
+        write_csv(with_warning(result.table, result.fit.warning), output, [file, grid])
     common.show(result.document)

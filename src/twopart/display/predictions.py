@@ -5,7 +5,7 @@ import pandas as pd
 from twopart.display.document import MOST_TABLE_ROWS, Document
 from twopart.display.fits import describe_fit, methods_section, model_section
 from twopart.results import EstimateData, Fitted
-from twopart.tables import label
+from twopart.tables import label, with_warning
 from twopart.tables.text import number
 
 
@@ -16,9 +16,7 @@ def prediction_document(
     describe_fit(document, fit)
     given = rows.reset_index(drop=True).rename(columns=lambda n: f"{n}_" if n in own else n)
     table = pd.concat([own.iloc[:, :1], given, own.iloc[:, 1:]], axis=1)
-    document.results["predictions"] = table.assign(
-        **{"warning": fit.warning} if fit.warning else {}
-    )
+    document.results["predictions"] = with_warning(table, fit.warning)
     least, most = number(own["estimate"].min()), number(own["estimate"].max())
     document.say(
         f"Over {len(own):,} rows, the predictions run from {least} to {most}.", kind="answer"

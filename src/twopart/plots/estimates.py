@@ -109,4 +109,5 @@ def densities(
         legend(ax, handles)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
-    return titled(ax, estimate.title, "", estimate.warning)
+    some = f" (the first {len(rows)} of {len(estimate)})" if len(rows) < len(estimate) else ""
+    return titled(ax, estimate.title + some, "", estimate.warning)

@@ -16,7 +16,7 @@ from twopart.errors import LimitError, ModelError, choices, printable
 from twopart.results.batches import map_blocks
 from twopart.results.letters import letter_groups
 from twopart.results.order import moments_and_ranks
-from twopart.tables import label, write_csv
+from twopart.tables import label, with_warning, write_csv
 from twopart.tables.labels import matching
 from twopart.tables.text import table_text
 
@@ -302,11 +302,7 @@ class EstimateData:
         return result
 
     def to_csv(self, path: Any) -> None:
-        write_csv(
-            self.table.assign(**({"warning": self.warning} if self.warning else {})),
-            path,
-            self._inputs,
-        )
+        write_csv(with_warning(self.table, self.warning), path, self._inputs)
 
     def _shown(self) -> tuple[str, pd.DataFrame, list[str]]:
         count = len(self) if len(self) <= 100 else 10

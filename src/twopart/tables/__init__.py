@@ -3,7 +3,7 @@
 from twopart.tables.blanks import complete_rows, refuse_gaps
 from twopart.tables.labels import combined_levels, label, ordered_levels, row_label
 from twopart.tables.reader import Source, read_table
-from twopart.tables.writing import refuse_overwrite, write_atomically, write_csv
+from twopart.tables.writing import refuse_overwrite, with_warning, write_atomically, write_csv
 
 __all__ = [
     "Source",
@@ -15,6 +15,7 @@ __all__ = [
     "refuse_gaps",
     "refuse_overwrite",
     "row_label",
+    "with_warning",
     "write_atomically",
     "write_csv",
 ]

@@ -18,7 +18,7 @@ def number(value: float, digits: int = 3) -> str:
     if math.isnan(value):
         return "undefined"
     if value == 0 or not 1e-4 <= abs(value) < 1e9:
-        return f"{value + 0.0:.{digits - 1}g}"
+        return f"{value + 0.0:.{digits}g}"
     rounded = float(f"{value:.{digits}g}")
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(rounded))))}f}"
 

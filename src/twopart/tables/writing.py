@@ -72,6 +72,11 @@ def _as_text(cell: Any) -> Any:
     return f"'{cell}" if risky else cell
 
 
+def with_warning(table: pd.DataFrame, warning: str | None) -> pd.DataFrame:
+    """A table that leaves the program carries any warning in a column."""
+    return table.assign(warning=warning) if warning else table
+
+
 def write_csv(table: pd.DataFrame, path: str | os.PathLike[str], inputs: Iterable[Path]) -> None:
     safe = table.apply(lambda c: c if c.dtype.kind in "biuf" else c.astype(object).map(_as_text))
     with write_atomically(path, inputs) as file:

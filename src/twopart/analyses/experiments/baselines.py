@@ -53,7 +53,7 @@ def difference_in_means(rows: Rows, interval: float) -> pd.DataFrame:
 def regressions(
     rows: Rows, basis: Basis, interval: float, with_logs: bool
 ) -> dict[str, pd.DataFrame]:
-    """None, if the columns are too many to be held in full."""
+    """Empty, if the columns are too many to be held in full."""
     columns: sparse.csc_array = basis.columns[:, np.flatnonzero(basis.ordinary)]
     outcomes = {"OLS": _linearised(rows)} | ({LOGS: np.log1p(rows.y)} if with_logs else {})
     with suppress(LimitError):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ def _tamed(name: str, x: np.ndarray, weights: np.ndarray, scale: Scale | None) -
     """A number's terms. A skewed one enters as a logarithm, and one with outliers is clipped."""
     mean = np.average(x, weights=weights)
     sd = np.sqrt(np.average((x - mean) ** 2, weights=weights))
-    if scale is None or len(np.unique(x[:1000])) <= 2 >= len(np.unique(x)):
+    if scale is None or (len(np.unique(x[:1000])) <= 2 and len(np.unique(x)) <= 2):
         return [name]
     far = max(scale.most - mean, mean - scale.least) > _FAR * sd
     if scale.least >= 0 and (far or sd > mean):
@@ -167,9 +168,8 @@ class ModelData:
             [rows[~amounts], *(halves.assign(**{outcome: y}) for y in twins)], ignore_index=True
         )
 
-    def _terms(self, frame: pd.DataFrame, weights: np.ndarray) -> tuple[list[str], list[str]]:
-        """And notes."""
-        roles, terms, notes = self.setup.roles, [quote(self.setup.treatment)], []
+    def _terms(self, frame: pd.DataFrame, weights: np.ndarray) -> list[str]:
+        roles, terms = self.setup.roles, [quote(self.setup.treatment)]
         with_priors = " ".join(self.options.priors or ())
         for trait in self.traits:
             values, name = frame[_column_name(trait)], quote(_column_name(trait))
@@ -186,14 +186,7 @@ class ModelData:
                 terms += _tamed(name, values.to_numpy(), weights, self.scales.get(trait))
             else:
                 terms.append(name)
-        if roles.cluster and (clusters := frame[roles.cluster].nunique()) < weights.sum():
-            if clusters <= _MOST_MODELLED_CLUSTERS:
-                terms.append(f"(1 | {quote(roles.cluster)})")
-            else:
-                notes.append(
-                    "With so many clusters, only the headline allows for them; the model does not."
-                )
-        return list(dict.fromkeys(terms)), notes
+        return list(dict.fromkeys(terms))
 
     def _priors(self) -> dict[str, Prior]:
         """`level[treatment]` stands for the coefficient of every arm."""
@@ -204,9 +197,7 @@ class ModelData:
             given |= {each: prior for each in keys if not whole or each not in given}
         return given
 
-    def _model(
-        self, frame: pd.DataFrame, name: str, weights: str | None
-    ) -> tuple[Model, list[str]]:
+    def _model(self, frame: pd.DataFrame, name: str, weights: str | None) -> Model:
         setup, family, priors = self.setup, get_family(name), self._priors()
         counts = frame[weights].to_numpy(float) if weights else np.ones(len(frame))
         dispersion = self.options.dispersion
@@ -220,11 +211,15 @@ class ModelData:
             constant = {"dispersion", family.dispersion_name}
             if not any(varied) and not family.body.discrete and not constant & priors.keys():
                 priors["dispersion"] = LogNormal(0, 1, lower=0.02, upper=500)  # as with one price
-        terms, notes = self._terms(frame, counts)
+        terms, cluster = self._terms(frame, counts), setup.roles.cluster
+        clusters = frame[cluster].nunique() if cluster else np.inf
+        if clusters >= counts.sum():
+            cluster = None
+        elif clusters <= _MOST_MODELLED_CLUSTERS:  # more are left to the sandwich, which is quicker
+            terms, cluster = list(dict.fromkeys([*terms, f"(1 | {quote(cluster)})"])), None
         formula = f"{quote(setup.outcome)} ~ {' + '.join(terms)}"
-        return Model(
-            formula, family=name, dispersion=dispersion, priors=priors, weights=weights
-        ), notes
+        options: dict[str, Any] = {"priors": priors, "weights": weights, "cluster": cluster}
+        return Model(formula, family=name, dispersion=dispersion, **options)
 
     @cached_property
     def fitted(self) -> tuple[Fit, list[str]]:
@@ -235,19 +230,17 @@ class ModelData:
                 f"{setup.outcome!r} has negative values, which no two-part model can give. The "
                 "headline takes them, and needs no family, dispersion or priors."
             )
-        family, frame, weights = (
-            self._family(),
-            self._design(),
-            None if roles.unit else roles.weights,
-        )
+        family, frame = self._family(), self._design()
+        weights = None if roles.unit else roles.weights
         if self.summarised:
             frame, weights = self._stand_ins(frame, family), WEIGHT
         else:
             frame[setup.outcome] = self.table["y"]
             frame = frame.assign(**{weights: self.table["w"]}) if weights else frame
-        model, notes = self._model(frame, family, weights)
-        fit = model.fit(Source.of_rows(frame), seed=setup.questions.seed, robust=False)
+        model = self._model(frame, family, weights)
+        robust = bool(model.survey.cluster)
+        fit = model.fit(Source.of_rows(frame), seed=setup.questions.seed, robust=robust)
         if self.source.data is not None:
             fit.remember_source(self.source)
         fit.inputs = setup.inputs
-        return fit, notes + fit.design.alias_notes()
+        return fit, fit.design.alias_notes()

@@ -13,8 +13,9 @@ from twopart.analyses.experiments.corrected import DRAWS, Corrected, Response
 from twopart.analyses.experiments.effects import Setup, bounded_means, lift_notes, lifts
 from twopart.analyses.experiments.rows import Rows
 from twopart.api import Estimate
-from twopart.errors import LimitError
+from twopart.errors import LimitError, listed
 from twopart.results.letters import clear_among
+from twopart.tables import label
 
 ALL = "all"  # with several columns of segments, the key of a row that is by another
 MOST_SEGMENTS = 200
@@ -37,6 +38,7 @@ class Segment:
     units: float
     taking_part: float  # of those, the ones whose outcome is not zero
     means: np.ndarray  # (arm, draw)
+    left_out: float  # further units, in strata where the segment lacks an arm
 
 
 def _means_in(
@@ -47,7 +49,6 @@ def _means_in(
     amounts: tuple[float, float],
 ) -> np.ndarray:
     """Each segment gets slopes of its own: those of big spenders would harm small ones."""
-    inside = inside[rows.units.take(inside).comparable()]
     units = rows.units.take(inside)
     if units.sizes.min() < 2:
         return np.full((units.arms, DRAWS), np.nan)
@@ -68,10 +69,12 @@ def estimate_segments(
             rows.traits[name].cat.categories.tolist(),
         )
         for code, inside in sorted(pd.Series(codes).groupby(codes).indices.items()):
-            counts = rows.units.count(inside), rows.units.count(inside[rows.y[inside] != 0])
-            found.append(
-                Segment(name, levels[code], *counts, _means_in(rows, basis, inside, rng, amounts))
-            )
+            used = inside[rows.units.take(inside).comparable()]
+            means = _means_in(rows, basis, used, rng, amounts)
+            counted = inside if np.isnan(means).any() else used
+            units, positive = map(rows.units.count, (counted, counted[rows.y[counted] != 0]))
+            left_out = rows.units.count(inside) - units
+            found.append(Segment(name, levels[code], units, positive, means, left_out))
     return found
 
 
@@ -118,6 +121,9 @@ class Segments:
     def _by_segment(self, values: np.ndarray, title: str, notes: list[str]) -> Estimate:
         keys, by = self._keys(range(len(self.each))), self.setup.roles.by
         notes = [_TOO_FEW] if np.isnan(self._means).any() else notes
+        if short := [label(each.level) for each in self.each if each.left_out >= 0.5]:
+            said = "leave out units whose stratum has no other arm in that segment."
+            notes = [*notes, f"The segments {listed(short, 6)} {said}"]
         return self.setup.estimate(values.reshape(-1, DRAWS), title, keys, by, notes)
 
     def _differences(self, values: np.ndarray) -> np.ndarray:

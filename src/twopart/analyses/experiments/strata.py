@@ -226,10 +226,13 @@ def _planned(strata: Strata, allocation: Any, arms: list[Any]) -> np.ndarray:
         )
     if not strata.columns:
         raise ModelError("An allocation for each stratum needs their column, as strata=.")
-    names = pd.Series(strata.names, name=", ".join(strata.columns))
+    # A plan is for the strata that were named, however those were split later.
+    named = len(strata.columns) - len(strata.found) or len(strata.columns)
+    names = pd.Series(
+        [row_name(own[:named]) for own in strata.levels], name=", ".join(strata.columns[:named])
+    )
     for name, own in allocation.items():
-        stratum = strata.names.index(find_level(names, row_name(name), "stratum"))
-        shares[stratum] = planned_shares(own, arms)
+        shares[names == find_level(names, row_name(name), "stratum")] = planned_shares(own, arms)
     return shares
 
 

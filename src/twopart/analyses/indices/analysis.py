@@ -66,6 +66,18 @@ def _read_cells(
     return cells
 
 
+def _at_one_time(grid: Source, time: str, when: Any, columns: list[str]) -> Source:
+    """A grid that is repeated for many times, cut to the only one that was surveyed."""
+    with quietly():
+        cells = grid.read([], optional=list(dict.fromkeys([time, *columns])))[0]
+    if time not in cells or cells[time].nunique() < 2:
+        return grid
+    own = cells[cells[time].map(label) == label(when)]
+    if own.empty:
+        raise DataError(f"The survey is of {time} {label(when)} alone, which the grid lacks.")
+    return Source(own, paths=grid.paths, margins=False)
+
+
 def _read_samples(
     source: Source, outcome: str, names: list[str]
 ) -> tuple[pd.DataFrame, np.ndarray]:
@@ -180,7 +192,10 @@ def survey_index(
         f"{written_outcome(outcome)} ~ {' + '.join([levels, *smooths, *as_list(terms), *fields])}"
     )
     model = Model(formula, family=family or _usual_family(values), exposure=exposure, priors=priors)
-    times = times if several else []
+    if times and not several:
+        used = [*model.formulas.predictors, *model.formulas.grouping_columns]
+        wanted = [*cells.columns, *used]
+        grid, times = _at_one_time(grid, times[0], rows[time].iloc[0], wanted), []
     with quietly():  # a grid that does not suit is refused now, and not after the fit
         model.fit_prior(source, draws=1).total(grid, [*times, *by], area)
     fit = model.fit(source, seed=seed)

@@ -144,13 +144,16 @@ class TrialModels:
         return "negbinomial" if self._looks_like_counts() else "tweedie"
 
     def _looks_like_counts(self) -> bool:
-        """Whole numbers may be rounded amounts. Among counts, zeros come with ones and twos."""
+        """Whole numbers may be rounded amounts. Among counts, zeros come with ones and twos.
+
+        With neither, they may be heights or weights, which can vary far less than any count.
+        """
         y, treatment = self.observed.y, self.design.treatment
         whole = (y == np.floor(y)).all() and y.max() <= limits.COUNT
         if self.observed.censored.any() or not whole or np.gcd.reduce(y.astype(np.int64)) > 1:
             return False
         among_others = (y == 0) & (np.bincount(treatment, y) > 0)[treatment]
-        return 2 * np.isin(y, [1, 2]).sum() >= among_others.sum()
+        return 2 * np.isin(y, [1, 2]).sum() >= max(among_others.sum(), 1)
 
     def paper_family(self, quantity: str) -> str:
         """The paper pairs a gamma body with means, and a lognormal one with medians."""
