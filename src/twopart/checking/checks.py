@@ -120,7 +120,8 @@ def _spike_tests(fit: FitData, found: Residuals, groups: dict[str, np.ndarray]) 
     family, gated = fit.family, bool(fit.family.named("gate"))
     if family.gives_zeros:
         side = "more" if found.zero.mean() > found.p_zero.mean() else "fewer"
-        other = "Give the gate more terms." if family.gate.truncates else "Try a hurdle."
+        own_zeros = family.gate.keeps_zeros_of(family.body)
+        other = "Try a hurdle." if own_zeros else "Give the gate more terms."
         fix = other if gated else f"It lacks a gate: try {_with_a_gate(family)}."
         said = f"The data have {side} zeros than the model gives."
         yield Test("share of zeros", event_test(found.zero, found.p_zero), said, fix)

@@ -119,7 +119,8 @@ def diagnose(
     if record.missed_modes:
         messages.append(
             "The posterior has another mode, which the chains did not reach. That usually means "
-            "that a prior contradicts the data: check the priors' units, or leave them to default."
+            "that a prior contradicts the data: check the priors' units, or leave them to default. "
+            "If you gave none, the data allow two explanations: try a simpler model."
         )
     if messages and record.saturated:
         messages.append(

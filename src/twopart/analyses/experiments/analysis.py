@@ -60,10 +60,9 @@ def _few_events(setup: Setup, rows: Rows) -> list[str]:
     events = np.array([units.count((units.arm == k) & (rows.y != 0)) for k in range(units.arms)])
     if events.min().round() >= _FEW_EVENTS or units.cluster is not None:
         return []
-    return [
-        f"Arm {label(setup.arms[events.argmin()])} has only {events.min():.0f} non-zero outcomes, "
-        "so the intervals are rough."
-    ]
+    arm, few = label(setup.arms[events.argmin()]), round(events.min())
+    has = f"only {few}" if few else "no"
+    return [f"Arm {arm} has {has} non-zero outcomes, so the intervals are rough."]
 
 
 def _notes_on_columns(setup: Setup, rows: Rows) -> list[str]:

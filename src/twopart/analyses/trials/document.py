@@ -90,7 +90,8 @@ def _treatment_section(document: Document, trial: Findings) -> None:
     totals = trial.fit.observed.trials
     if totals is not None and np.ptp(totals) and not trial.own_blocks:
         caption += ". Totals differ among rows, and each mean is for the same totals"
-    caption += ". Treatments that share no letter clearly differ" if "letters" in columns else ""
+    if "letters" in columns:
+        caption += ". Treatments that share no letter clearly differ, allowing for all the pairs"
     document.table(caption, _ranked_table(trial, columns))
 
 
