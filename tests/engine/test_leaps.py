@@ -102,9 +102,10 @@ def test_one_pass_whitens_as_the_steps_do(terms, monkeypatch):
     np.testing.assert_allclose(fused, densities(), rtol=1e-8, atol=1e-8)
 
 
-def assert_as_nuts(model, data, method):
+def assert_as_nuts(model, data, method, draws=2500):
     quick, nuts = (
-        model.fit(data, seed=1, draws=2500, robust=False, sampler=each) for each in ("auto", "nuts")
+        model.fit(data, seed=1, draws=draws, robust=False, sampler=each)
+        for each in ("auto", "nuts")
     )
     assert set(quick.record.methods) == {method} and quick.diagnostics.ok
     first, second = (
@@ -127,7 +128,8 @@ def assert_as_nuts(model, data, method):
 )
 def test_sweeps_give_the_posterior_that_nuts_does(name, terms, monkeypatch):
     monkeypatch.setattr(driver, "_MOST_PER_DRAW", 50)  # crossed groups are near the usual budget
-    assert_as_nuts(model_of(f"y ~ {terms}", name), small_groups(name), "gibbs")
+    draws = 10_000 if "(1 | h)" in terms else 2500  # and have fewer effective draws
+    assert_as_nuts(model_of(f"y ~ {terms}", name), small_groups(name), "gibbs", draws)
 
 
 def test_leaps_through_many_columns_do_too():
