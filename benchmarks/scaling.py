@@ -4,7 +4,6 @@ The data are simulated. Each time is the median of three, taken in turns with it
 """
 
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -13,19 +12,14 @@ import numpy as np
 import pandas as pd
 
 import twopart as tp
+from benchmarks.analyses import seconds
 from benchmarks.workloads import simulated, simulated_in_groups
 
 Action = Callable[[], object]
 
 
-def seconds(*actions: Action) -> np.ndarray:
-    times = np.empty((3, len(actions)))
-    for turn in times:
-        for k, action in enumerate(actions):
-            start = time.perf_counter()
-            action()
-            turn[k] = time.perf_counter() - start
-    return np.median(times, axis=0)
+def in_turns(*actions: Action) -> np.ndarray:
+    return np.median([list(map(seconds, actions)) for _ in range(3)], axis=0)
 
 
 def fitted(data: pd.DataFrame, family: str = "hurdle_gamma") -> tp.Fit:
@@ -35,24 +29,24 @@ def fitted(data: pd.DataFrame, family: str = "hurdle_gamma") -> tp.Fit:
     return fit
 
 
-def show(title: str, yardstick: float, own: float, aim: float | None) -> None:
-    cells = f"{yardstick:.2f} | {own:.2f} | {own / yardstick:.1f}× | {f'{aim}×' if aim else ''}"
+def show(title: str, yardstick: float, own: float, aim: float) -> None:
+    cells = f"{yardstick:.2f} | {own:.2f} | {own / yardstick:.1f}× | {aim}×"
     print(f"| {title} | {cells} |", flush=True)
 
 
 def cliffs() -> None:
     for family in ("hurdle_gamma", "hurdle_lognormal"):
         tables = [simulated(family, 10_000, columns) for columns in (150, 300)]
-        times = seconds(*(partial(fitted, each, family) for each in tables))
+        times = in_turns(*(partial(fitted, each, family) for each in tables))
         show(f"300 columns against 150, {family}", *times, 8)
     tables = [simulated_in_groups(10 * groups, 9, groups) for groups in (2_000, 20_000)]
-    show("20,000 groups against 2,000", *seconds(*(partial(fitted, t) for t in tables)), 14)
+    show("20,000 groups against 2,000", *in_turns(*(partial(fitted, t) for t in tables)), 14)
 
 
 def questions(family: str) -> None:
     data = simulated(family, 200_000, 9)
     fit = fitted(data, family)
-    fitting, effect, predictions = seconds(
+    fitting, effect, predictions = in_turns(
         lambda: fitted(data, family), lambda: fit.effect("x0").table, lambda: fit.predict().table
     )
     show(f"An effect, {family}", fitting, effect, 2)

@@ -222,8 +222,7 @@ class ModelData:
         return Model(formula, family=name, dispersion=dispersion, **options)
 
     @cached_property
-    def fitted(self) -> tuple[Fit, list[str]]:
-        """The fit, and notes on it."""
+    def fitted(self) -> Fit:
         setup, roles = self.setup, self.setup.roles
         if self.has_negatives:
             raise DataError(
@@ -243,4 +242,4 @@ class ModelData:
         if self.source.data is not None:
             fit.remember_source(self.source)
         fit.inputs = setup.inputs
-        return fit, fit.design.alias_notes()
+        return fit

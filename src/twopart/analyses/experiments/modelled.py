@@ -30,11 +30,11 @@ class Modelled(Findings):
 
     @property
     def fit(self) -> Fit:
-        return self._model_data.fitted[0]
+        return self._model_data.fitted
 
     @property
     def model_notes(self) -> list[str]:
-        return self._model_data.fitted[1]
+        return self._model_data.fitted.design.alias_notes()
 
     @property
     def family_was_given(self) -> bool:
